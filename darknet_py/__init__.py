@@ -1,0 +1,27 @@
+"""Run Darknet .cfg and .weights files in PyTorch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import DarknetError, DarknetWarning
+
+if TYPE_CHECKING:
+    from .detections import Detections
+    from .engine.detector import Detector
+    from .nn.network import Network, load
+
+__version__ = "0.1.0"
+__all__ = ["DarknetError", "DarknetWarning", "Detections", "Detector", "Network", "load"]
+
+# Imported on first use, so that reading a cfg does not wait for torch.
+_HOMES = {"Detections": ".detections", "Detector": ".engine.detector", "Network": ".nn.network", "load": ".nn.network"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,197 @@
+"""The layer graph of a cfg, and the choice of its dialect."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+from ..errors import DarknetError, did_you_mean, quoted
+from ..files import StrPath
+from .dialects import ALEXEYAB, DIALECTS, PJREDDIE, Dialect, dialect_named
+from .header import read_header
+from .heads import Detection, Head, Region, Yolo
+from .layer import IMAGE, Layer, Shape, SizeError
+from .net import Net, Training
+from .shaping import Avgpool, Dropout, Maxpool, Reorg, Route, Shortcut, Upsample
+from .syntax import Option, Section, read_sections, warn_of
+from .values import MAX_INT
+from .weighted import Connected, Convolutional, Local
+
+LAYER_SPECS: tuple[type[Layer], ...] = (
+    *(Convolutional, Local, Connected),
+    *(Maxpool, Avgpool, Dropout, Route, Shortcut, Upsample, Reorg),
+    *(Detection, Region, Yolo),
+)
+_SPEC_BY_NAME = {name: spec for spec in LAYER_SPECS for name in spec.section_names}
+_UNSUPPORTED_SECTIONS = """
+    softmax soft cost crop batchnorm activation normalization lrn deconvolutional deconv logistic l2norm sam
+    scale_channels reorg3d local_avgpool local_avg Gaussian_yolo iseg empty silence implicit
+    rnn gru lstm crnn conv_lstm history contrastive"""
+
+
+@dataclass(frozen=True)
+class Graph:
+    net: Net
+    layers: tuple[Layer, ...]
+    dialect_reason: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.net.section.path
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.net.dialect
+
+    @property
+    def dialect_line(self) -> str:
+        return f"Dialect: {self.dialect.name} ({self.dialect_reason})"
+
+    @property
+    def input(self) -> Shape:
+        return Shape(self.net.channels, self.net.height, self.net.width)
+
+    @cached_property
+    def training(self) -> Training:
+        return Training.read(self.net.section, self.dialect)
+
+    @cached_property
+    def heads(self) -> tuple[Head, ...]:
+        return tuple(layer for layer in self.layers if isinstance(layer, Head))
+
+    @property
+    def classes(self) -> int:
+        """How many classes the net detects. Raises if it is not a detector."""
+        if not self.heads:
+            raise self.layers[-1].problem(
+                "the net ends with no [yolo], [region] or [detection] section, so it finds no boxes. "
+                "Use a detector's cfg, or run this one with darknet_py.load."
+            )
+        first = self.heads[0]
+        for head in self.heads:
+            if head.classes != first.classes:
+                raise head.problem(
+                    f"has {head.classes} classes but layer {first.index} has {first.classes}. Make them equal.",
+                    "classes",
+                )
+        return first.classes
+
+    @property
+    def letterbox(self) -> bool:
+        """Whether pictures keep their proportions. YOLOv1 is trained on stretched ones, whatever the dialect."""
+        return self.net.letter_box and not any(isinstance(head, Detection) for head in self.heads)
+
+    @property
+    def weight_floats(self) -> int:
+        return sum(layer.weight_floats for layer in self.layers)
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.parameters for layer in self.layers)
+
+    @property
+    def flops(self) -> int:
+        return sum(layer.flops for layer in self.layers)
+
+
+def read_graph(
+    cfg: StrPath,
+    weights: StrPath | None = None,
+    *,
+    dialect: str | None = None,
+    size: tuple[int, int] | None = None,
+    cpu_parity: bool = False,
+) -> Graph:
+    """Read a cfg. Only the header of `weights` is looked at, to choose the dialect. `size` is (width, height)."""
+    sections = read_sections(cfg)
+    if size:
+        sections = _resized(sections, *size)
+    try:
+        graph = _build(sections, PJREDDIE)
+    except SizeError as error:
+        raise DarknetError(f"{error} {_size_advice(sections)}") from None
+    chosen, reason = (dialect_named(dialect), "as asked") if dialect else _infer_dialect(graph, weights)
+    if cpu_parity:
+        chosen = chosen.with_cpu_parity()
+    if chosen != graph.dialect:
+        graph = _build(sections, chosen)
+    warn_of([oddity for spec in (graph.net, *graph.layers) for oddity in spec.oddities()])
+    return replace(graph, dialect_reason=reason)
+
+
+def _build(sections: list[Section], dialect: Dialect) -> Graph:
+    first, *rest = sections
+    if first.name not in Net.section_names:
+        raise DarknetError(f"{first.place()}: a cfg starts with [net], not {quoted(first.name)}. Put [net] first.")
+    if not rest:
+        raise DarknetError(f"{first.place()}: there are no layers after [net]. Check that the file is complete.")
+    specs = [_spec_for(section) for section in rest]
+    net = Net.read(first, dialect)
+    shapes = {IMAGE: Shape(net.channels, net.height, net.width)}
+    if shapes[IMAGE].size > MAX_INT:
+        raise DarknetError(f"{first.place('width')}: the input may have at most {MAX_INT:,} values. Make it smaller.")
+    layers = []
+    weight_floats = 0
+    for index, (spec, section) in enumerate(zip(specs, rest, strict=True)):
+        layer = spec.read(section, dialect, index=index, shapes=shapes)
+        shapes[index] = layer.infer_shape()
+        if min(layer.shape) < 1:
+            raise layer.problem(f"its {layer.input} input is smaller than its window.", "size", SizeError)
+        weight_floats += layer.weight_floats
+        if max(layer.shape.size, weight_floats) > MAX_INT:
+            raise layer.problem(
+                f"it has {layer.shape.size:,} outputs and brings the weights to {weight_floats:,}; "
+                f"the limit for each is {MAX_INT:,}. Make the layer or the input smaller."
+            )
+        layers.append(layer)
+    return Graph(net, tuple(layers))
+
+
+def _spec_for(section: Section) -> type[Layer]:
+    if section.name in _SPEC_BY_NAME:
+        return _SPEC_BY_NAME[section.name]
+    if section.name in Net.section_names:
+        raise DarknetError(f"{section.place()}: a cfg has only one [net] section. Remove this one.")
+    supported = "Use only " + ", ".join(f"[{spec.section_names[0]}]" for spec in LAYER_SPECS) + "."
+    if section.name in _UNSUPPORTED_SECTIONS.split():
+        raise DarknetError(f"{section.place()}: Darknet's [{section.name}] is not supported. {supported}")
+    raise DarknetError(
+        f"{section.place()}: unknown section {quoted(f'[{section.name}]')}."
+        f"{did_you_mean(section.name, _SPEC_BY_NAME)} {supported}"
+    )
+
+
+def _infer_dialect(graph: Graph, weights: StrPath | None) -> tuple[Dialect, str]:
+    features = list(chain.from_iterable(spec.fork_features() for spec in (graph.net, *graph.layers)))
+    for dialect in (ALEXEYAB, PJREDDIE):
+        for fork, feature in features:
+            if fork is dialect:
+                return dialect, f"the cfg has {feature}"
+    if weights is not None:
+        header, length = read_header(weights)
+        complete = length >= 4 * graph.weight_floats  # a backbone's header says nothing of who is to train it
+        for dialect in DIALECTS.values():
+            if complete and header.version == dialect.header_version:
+                return dialect, f"the weights' header is {'.'.join(map(str, header.version))}"
+    return PJREDDIE, "the default; nothing points to either fork"
+
+
+def _resized(sections: list[Section], width: int, height: int) -> list[Section]:
+    net = sections[0]
+    sides = {name: Option(str(side), net.line, False) for name, side in (("width", width), ("height", height))}
+    return [replace(net, options=net.options | sides), *sections[1:]]
+
+
+def _size_advice(sections: list[Section]) -> str:
+    net = Net.read(sections[0], PJREDDIE)
+    for step in (32, 64, 128, 256):
+        below = (net.width // step * step, net.height // step * step)
+        above = (-(-net.width // step) * step, -(-net.height // step) * step)
+        fitting = []
+        for width, height in dict.fromkeys((below, above)):
+            with suppress(DarknetError):
+                _build(_resized(sections, width, height), PJREDDIE)
+                fitting.append(f"{width}x{height}")
+        if fitting:
+            return f"Change the input's width and height from {net.width}x{net.height} to {' or '.join(fitting)}."
+    return "Check the layer numbers, strides and sizes that lead here."

@@ -1,0 +1,176 @@
+"""Specs of the detection heads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from .dialects import ALEXEYAB, PJREDDIE, Dialect
+from .layer import Layer, Shape
+from .spec import key, names
+from .values import flag, integer, list_of, natural, one_of, positive, real
+
+_DEFAULT_ANCHOR_SIDE = 0.5
+_LOSS_SCALES = names("coord_scale object_scale noobject_scale class_scale rescore")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head(Layer):
+    passive_keys = Layer.passive_keys | names("jitter random max") | names("resize", ALEXEYAB)
+
+    classes: int = key(positive, 20)
+    num: int = key(positive, 1)
+
+    @property
+    def boxes_per_cell(self) -> int:
+        return self.num
+
+    @property
+    def outputs_per_class(self) -> int:
+        """How many more filters or outputs the layer before needs for each added class."""
+        return self.boxes_per_cell
+
+    @property
+    def nms_distance_power(self) -> float | None:
+        """The exponent of the centre-distance term that NMS takes from the IoU, or None for plain IoU."""
+        return None
+
+    @property
+    def summary(self) -> str:
+        return f"{self.classes} classes, {self.boxes_per_cell} boxes a cell"
+
+    def require_four_coords(self, coords: int) -> None:
+        if coords != 4:
+            raise self.problem(f"coords={coords} is not supported: a box has four. Write coords=4.", "coords")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnchoredHead(Head):
+    passive_keys = Head.passive_keys | names("map") | names("focal_loss", ALEXEYAB)
+
+    anchors: tuple[float, ...] = key(list_of(real), ())
+
+    @property
+    def anchor_indices(self) -> Sequence[int]:
+        return range(self.num)
+
+    @property
+    def anchor_sizes(self) -> list[list[float]]:
+        """Width and height for each box of a cell."""
+        given = dict(enumerate(self.anchors))
+        return [[given.get(2 * index + side, _DEFAULT_ANCHOR_SIDE) for side in (0, 1)] for index in self.anchor_indices]
+
+    def infer_shape(self) -> Shape:
+        needed = (self.classes + 5) * self.boxes_per_cell
+        if self.input.channels != needed:
+            fitting, remainder = divmod(self.input.channels, self.boxes_per_cell)
+            other_way = f", or classes={fitting - 5} here" if fitting > 5 and not remainder else ""
+            raise self.problem(
+                f"needs (classes + 5) x anchors = ({self.classes} + 5) x {self.boxes_per_cell} = {needed} channels "
+                f"but gets {self.input.channels}. Set filters={needed} in the [convolutional] above{other_way}.",
+                "classes",
+            )
+        return self.input
+
+    def oddities(self) -> Iterator[str]:
+        yield from super().oddities()
+        if len(self.anchors) != 2 * self.num:
+            outcome = "the surplus is ignored" if len(self.anchors) > 2 * self.num else "the missing ones are 0.5"
+            yield (
+                f"{self.section.place('anchors')}: num={self.num} calls for {2 * self.num} anchor values, "
+                f"not {len(self.anchors)}. As in Darknet, {outcome}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Yolo(AnchoredHead):
+    """YOLOv3 and later. Anchors are in input pixels."""
+
+    section_names = ("yolo",)
+    passive_keys = (
+        AnchoredHead.passive_keys
+        | names("ignore_thresh truth_thresh")
+        | names(
+            """iou_loss iou_thresh iou_thresh_kind iou_normalizer obj_normalizer cls_normalizer delta_normalizer
+            max_delta objectness_smooth label_smooth_eps counters_per_class show_details
+            embedding_layer track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm""",
+            ALEXEYAB,
+        )
+    )
+
+    mask: tuple[int, ...] = key(list_of(natural), ())
+    scale_x_y: float = key(real, 1.0, fork=ALEXEYAB)
+    new_coords: bool = key(flag, False, fork=ALEXEYAB)
+    nms_kind: str = key(one_of(("default", "greedynms", "diounms")), "default", fork=ALEXEYAB)
+    beta_nms: float = key(real, 0.6, fork=ALEXEYAB)
+
+    @property
+    def anchor_indices(self) -> Sequence[int]:
+        return self.mask or range(self.num)
+
+    @property
+    def boxes_per_cell(self) -> int:
+        return len(self.anchor_indices)
+
+    @property
+    def nms_distance_power(self) -> float | None:
+        # Despite its name, greedynms is diounms with a fixed exponent.
+        return {"default": None, "greedynms": 0.6, "diounms": self.beta_nms}[self.nms_kind]
+
+    def infer_shape(self) -> Shape:
+        if self.mask and max(self.mask) >= self.num:
+            raise self.problem(
+                f"mask names anchor {max(self.mask)}, counting from 0, but num={self.num}. "
+                "Set num to the number of anchor pairs, or correct the mask.",
+                "mask",
+            )
+        return super().infer_shape()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Region(AnchoredHead):
+    """YOLOv2. Anchors are in cells."""
+
+    section_names = ("region",)
+    passive_keys = AnchoredHead.passive_keys | _LOSS_SCALES | names("thresh bias_match absolute mask_scale log sqrt")
+    refused_keys = dict(Layer.refused_keys) | {"tree": None}
+
+    coords: int = key(positive, 4)
+    softmax: bool = key(flag, False)
+    background: bool = key(flag, False, fork=PJREDDIE)  # the objectness slot is one more class
+    classfix: int = key(integer, 0)
+
+    def infer_shape(self) -> Shape:
+        self.require_four_coords(self.coords)
+        return super().infer_shape()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection(Head):
+    """YOLOv1. Its input is flat: all class scores, then all confidences, then all boxes."""
+
+    section_names = ("detection",)
+    passive_keys = Head.passive_keys | _LOSS_SCALES | names("forced reorg")
+
+    classes: int = key(positive, 1)
+    coords: int = key(positive, 1)
+    side: int = key(positive, 7)
+    softmax: bool = key(flag, False)
+    sqrt: bool = key(flag, False)
+
+    @property
+    def outputs_per_class(self) -> int:
+        return self.side**2
+
+    def infer_shape(self) -> Shape:
+        self.require_four_coords(self.coords)
+        needed = self.side**2 * (self.classes + 5 * self.num)
+        if self.input.size != needed:
+            raise self.problem(
+                f"needs side^2 x (classes + 5 x num) = {self.side**2} x ({self.classes} + 5 x {self.num}) "
+                f"= {needed} inputs but gets {self.input.size}. Set output={needed} in the [connected] above.",
+                "classes",
+            )
+        return self.input
+
+    def fork_features(self) -> Iterator[tuple[Dialect, str]]:
+        yield from super().fork_features()
+        yield PJREDDIE, f"[detection] on line {self.section.line}"

@@ -1,0 +1,104 @@
+"""A spec is a dataclass whose fields declare a section's keys: their types, defaults and forks."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, Self
+
+from ..errors import DarknetError, did_you_mean, quoted
+from .dialects import Dialect
+from .syntax import Section
+
+REQUIRED: Any = object()
+
+
+class Key(NamedTuple):
+    read: Callable[[str], Any]
+    default: Any
+    fork: Dialect | None
+    name: str | None
+
+
+def key(
+    read: Callable[[str], Any], default: Any = REQUIRED, *, fork: Dialect | None = None, name: str | None = None
+) -> Any:
+    """Declare a key, named as its field unless `name` is given.
+
+    A callable default is passed the values above it, and `dialect`. `fork` is the only Darknet that has the key.
+    """
+    return field(metadata={"key": Key(read, default, fork, name)})
+
+
+def names(words: str, fork: Dialect | None = None) -> dict[str, Dialect | None]:
+    """A row of a table of words, each with the only Darknet that has it."""
+    return dict.fromkeys(words.split(), fork)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    # Keys that Darknet reads but that leave a forward pass as it is: training, logging and memory settings.
+    passive_keys: ClassVar[Mapping[str, Dialect | None]] = {}
+    # Keys that would change a forward pass and are not implemented, each with the value that turns it off.
+    refused_keys: ClassVar[Mapping[str, str | None]] = {}
+
+    section: Section = field(compare=False, repr=False)
+    dialect: Dialect = field(repr=False)
+
+    @classmethod
+    def read(cls, section: Section, dialect: Dialect, **context: Any) -> Self:
+        for name, option in section.options.items():
+            if name in cls.refused_keys and option.value != cls.refused_keys[name]:
+                raise DarknetError(
+                    f"{section.place(name)}: {name}={quoted(option.value)} changes what [{section.name}] computes, "
+                    "and is not supported. Remove it only if the weights were trained without it."
+                )
+        values = SimpleNamespace(dialect=dialect)
+        for name, (attribute, declaration) in cls._declared_keys().items():
+            setattr(values, attribute, _value(section, name, declaration, values))
+        return cls(section=section, **vars(values), **context)
+
+    @classmethod
+    @cache
+    def _declared_keys(cls) -> dict[str, tuple[str, Key]]:
+        """Key name → (field name, declaration)."""
+        declared = [(entry.name, entry.metadata["key"]) for entry in fields(cls) if "key" in entry.metadata]
+        return {declaration.name or name: (name, declaration) for name, declaration in declared}
+
+    @classmethod
+    def known_keys(cls) -> dict[str, Dialect | None]:
+        declared = {name: declaration.fork for name, (_, declaration) in cls._declared_keys().items()}
+        return {**dict.fromkeys(cls.refused_keys), **cls.passive_keys, **declared}
+
+    def settings(self) -> dict[str, Any]:
+        """Every declared key with its value, defaults included."""
+        return {name: getattr(self, attribute) for name, (attribute, _) in self._declared_keys().items()}
+
+    def fork_features(self) -> Iterator[tuple[Dialect, str]]:
+        """What this section uses that only one Darknet has."""
+        known = self.known_keys()
+        for name, option in self.section.options.items():
+            if fork := known.get(name):
+                yield fork, f"{name}= on line {option.line}"
+
+    def oddities(self) -> Iterator[str]:
+        """Likely mistakes that Darknet lets pass."""
+        known = self.known_keys()
+        for name in self.section.options:
+            if name not in known:
+                yield (
+                    f"{self.section.place(name)}: [{self.section.name}] has no key {quoted(name)}, "
+                    f"so it is ignored, as in Darknet.{did_you_mean(name, known)}"
+                )
+
+
+def _value(section: Section, name: str, declaration: Key, above: SimpleNamespace) -> Any:
+    if name in section.options:
+        text = section.options[name].value
+        try:
+            return declaration.read(text)
+        except ValueError as error:
+            raise DarknetError(f"{section.place(name)}: {name} cannot be {quoted(text)}. {error}") from None
+    if declaration.default is REQUIRED:
+        raise DarknetError(f"{section.place()}: [{section.name}] has no {name}. Add a line {name}=... to it.")
+    return declaration.default(above) if callable(declaration.default) else declaration.default

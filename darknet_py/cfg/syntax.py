@@ -1,0 +1,82 @@
+"""Cfg text as sections of key=value lines, before any key has a meaning."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..errors import DarknetError, quoted, warn
+from ..files import StrPath, read_lines
+
+MAX_MEGABYTES = 4
+MAX_LAYERS = 10_000
+_MAX_WARNINGS = 20
+_COMMENT = re.compile(r"[#;]|(?<!\S)//")
+
+
+class Option(NamedTuple):
+    value: str
+    line: int
+    commented: bool
+
+
+@dataclass(frozen=True)
+class Section:
+    path: str
+    line: int
+    name: str
+    options: dict[str, Option] = field(default_factory=dict)
+
+    def place(self, key: str | None = None) -> str:
+        """`file:line` of a key, or of the section if it does not set the key."""
+        return f"{self.path}:{self.options[key].line if key in self.options else self.line}"
+
+
+def read_sections(path: StrPath) -> list[Section]:
+    sections: list[Section] = []
+    oddities: list[str] = []
+    for number, line in enumerate(read_lines(path, "cfg file", MAX_MEGABYTES), 1):
+        code, *comment = _COMMENT.split(line, maxsplit=1)
+        code = code.strip()
+        if not code:
+            continue
+        key, _, value = (part.strip() for part in code.partition("="))
+        if code.startswith("["):
+            sections.append(Section(str(path), number, _section_name(code, f"{path}:{number}")))
+            if len(sections) > MAX_LAYERS + 1:
+                raise DarknetError(f"{path}:{number}: a cfg may have at most {MAX_LAYERS:,} layers. Remove some.")
+        elif not sections and code.startswith("<"):
+            raise DarknetError(f"{path}:{number}: this is a web page, not a cfg. Download the raw file instead.")
+        elif not (sections and key and value):
+            oddities.append(f"{path}:{number}: {quoted(code)} is ignored: it is not a key=value line in a section.")
+        else:
+            first = sections[-1].options.setdefault(key, Option(value, number, bool(comment)))
+            if first.value != value:
+                oddities.append(
+                    f"{path}:{number}: {quoted(key)} is already set on line {first.line}. "
+                    f"As in Darknet, that first value, {quoted(first.value)}, counts."
+                )
+    if not sections:
+        raise DarknetError(f"{path}:1: there is no [net] section, so this is not a cfg. Check the arguments' order.")
+    warn_of(oddities)
+    return sections
+
+
+def warn_of(oddities: list[str]) -> None:
+    for oddity in oddities[:_MAX_WARNINGS]:
+        warn(oddity)
+    if len(oddities) > _MAX_WARNINGS:
+        warn(f"{len(oddities) - _MAX_WARNINGS:,} more warnings about this cfg are not shown.")
+
+
+def write_sections(sections: list[Section]) -> str:
+    """The plainest text for these sections, which every Darknet reads."""
+    return "\n".join(
+        f"[{section.name}]\n" + "".join(f"{key}={option.value}\n" for key, option in section.options.items())
+        for section in sections
+    )
+
+
+def _section_name(code: str, place: str) -> str:
+    if not code.endswith("]"):
+        raise DarknetError(f"{place}: {quoted(code)} is not a section header. Write [name] on a line of its own.")
+    return code[1:-1].strip()

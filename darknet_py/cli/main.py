@@ -1,0 +1,78 @@
+"""Finds the command, runs it, and turns a user's mistake into one message."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import DarknetError, did_you_mean, printable
+from . import detect, info, pull, verify
+from .common import report
+
+PROGRAM = "python -m darknet_py"
+COMMANDS = {"detect": detect, "info": info, "pull": pull, "verify": verify}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a name that the console cannot show must not stop the job
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except DarknetError as error:
+        report(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        report("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        return 141
+
+
+def _dispatch(words: list[str]) -> int:
+    # Options may stand anywhere, even before the command, which argparse's subcommands do not allow.
+    name = next((word for word in words if word in COMMANDS), None)
+    if name is None:
+        return _without_command(words)
+    words.remove(name)
+    command = COMMANDS[name]
+    parser = _parser(f"{PROGRAM} {name}", command.__doc__, f"example:\n  {PROGRAM} {name} {command.EXAMPLE}")
+    command.add_arguments(parser)
+    status: int = command.run(parser.parse_intermixed_args(words))
+    return status
+
+
+def _without_command(words: list[str]) -> int:
+    listing = "\n".join(f"  {name:8}{(command.__doc__ or '').splitlines()[0]}" for name, command in COMMANDS.items())
+    parser = _parser(
+        PROGRAM,
+        f"Run Darknet .cfg and .weights files in PyTorch.\n\ncommands:\n{listing}",
+        f"example:\n  {PROGRAM} pull {pull.EXAMPLE}\n  {PROGRAM} detect {detect.EXAMPLE}",
+    )
+    parser.usage = f"{PROGRAM} COMMAND [--help] ..."
+    parser.add_argument("--version", action="version", version=__version__)
+    _, unknown = parser.parse_known_args(words)
+    if unknown:
+        word = printable(unknown[0])
+        parser.error(f"'{word}' is not a command. Choose from {', '.join(COMMANDS)}.{did_you_mean(word, COMMANDS)}")
+    parser.print_help()
+    return 0
+
+
+def _parser(program: str, description: str | None, epilog: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        program,
+        description=description,
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )

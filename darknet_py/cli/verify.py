@@ -1,0 +1,78 @@
+"""Compare every layer's output with the real Darknet's.
+
+Needs a CPU build of libdarknet from the model's fork. Debian's and Ubuntu's `darknet` package is pjreddie's.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from ..cfg.graph import Graph, read_graph
+from ..errors import DarknetError
+from .common import add_graph_options, report
+
+EXAMPLE = "cfgs/yolov3-tiny.cfg weights/yolov3-tiny.weights --image weights/dog.jpg"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cfg", metavar="CFG")
+    parser.add_argument("weights", nargs="?", metavar="WEIGHTS", help="default: seeded random weights")
+    parser.add_argument("--image", metavar="FILE", help="the input (default: seeded noise)")
+    parser.add_argument("--library", metavar="FILE", help="libdarknet.so (default: the installed package's)")
+    add_graph_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..parity.oracle import find_library, library_variable
+
+    graph = read_graph(
+        arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size, cpu_parity=True
+    )
+    report(graph.dialect_line)
+    library = arguments.library or find_library(graph.dialect.name)
+    if not library:
+        raise DarknetError(
+            f"{graph.path}: verifying it needs a CPU build of {graph.dialect.name}'s libdarknet.so. Give its path with "
+            f"--library or {library_variable(graph.dialect.name)}. For pjreddie's, `apt install darknet` is enough."
+        )
+    if arguments.weights:
+        return _verify(graph, arguments.weights, library, arguments.image)
+    from ..parity.seeded import seeded_network
+
+    with tempfile.TemporaryDirectory() as folder:
+        weights = Path(folder, "seeded.weights")
+        seeded_network(graph).save_weights(weights)
+        return _verify(graph, weights, library, arguments.image)
+
+
+def _verify(graph: Graph, weights: Path, library: str | Path, picture: str | None) -> int:
+    from ..images import to_pixels
+    from ..parity.compare import LAYER_TOLERANCE, known_darknet_bug, our_outputs, relative_error
+    from ..parity.oracle import ask_darknet
+    from ..parity.seeded import seeded_image
+    from ..placement import to_batch
+    from ..weights import read_weights
+
+    arrays = read_weights(weights, graph)
+    if picture:
+        image = to_batch([to_pixels(picture, graph.input.channels)], graph)[0][0].numpy()
+    else:
+        image = seeded_image(graph)
+    answer = ask_darknet(library, graph, weights, image)
+    outputs = our_outputs(graph, arrays, image)
+    row = "{:>5}  {:13}  {:>13}  {:>8}  {:>8}  {}"
+    print(row.format("layer", "type", "output WxHxC", "plain", "tuned", "").rstrip())
+    worst = {}
+    for layer, theirs in zip(graph.layers, answer.layers, strict=True):
+        errors = [relative_error(path[layer.index], theirs) for path in outputs if layer.index in path]
+        worst[layer.index] = max(errors)
+        plain, tuned, *_ = *(f"{error:.1e}" for error in errors), "-"
+        verdict = "ok" if max(errors) <= LAYER_TOLERANCE else "DIFFERS"
+        print(row.format(layer.index, layer.kind, str(layer.shape), plain, tuned, verdict))
+    differing = [layer for layer in graph.layers if worst[layer.index] > LAYER_TOLERANCE]
+    if not differing:
+        print(f"All {len(worst)} layers match Darknet: the largest relative error is {max(worst.values()):.1e}.")
+        return 0
+    bug = known_darknet_bug(differing[0])
+    cause = f" That may be Darknet's fault: {bug}." if bug else ""
+    raise differing[0].problem(f"this is the first of {len(differing)} layers that differ from Darknet.{cause}")

@@ -1,0 +1,1 @@
+"""The tuned path: the same graph, rewritten and fused."""

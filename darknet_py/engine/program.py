@@ -1,0 +1,83 @@
+"""A plan bound to weights on one device, at one precision."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from ..cfg.layer import Activated
+from ..nn.network import module_for
+from ..nn.weighted import Convolutional
+from ..nn.wiring import Operation, Wiring
+from ..weights import Weights
+from .convolution import FoldedConvolution, OneDnnConvolution
+from .rewrite import Plan, Step
+
+# Infinities pass through every other activation, and so show in the outputs.
+_SATURATING = ("logistic", "loggy", "tanh", "hardtan", "relu6")
+
+
+class OutOfRange(ArithmeticError):
+    """The net's numbers do not fit FP16."""
+
+
+class Program:
+    """From a channels-last batch to the plan's outputs, with no host sync, so a CUDA graph can capture it."""
+
+    def __init__(self, plan: Plan, weights: Weights, device: torch.device, dtype: torch.dtype) -> None:
+        self.device, self.dtype = device, dtype
+        self._sources = {index: step.sources for index, step in plan.steps.items()}
+        self._output_count = len(plan.outputs)
+        watched = _overflow_witnesses(plan) if dtype == torch.float16 else []
+        self._wiring = Wiring(self._sources, [*plan.outputs, *watched])
+        with torch.no_grad():
+            self._operations = [self._operation(step, weights) for step in plan.steps.values()]
+
+    def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The outputs and, last, a scalar that is true if FP16 overflowed."""
+        results = self._wiring.run(self._operations, images.to(self.dtype))
+        outputs = results[: self._output_count]
+        if self.dtype != torch.float16:
+            return (*outputs, images.new_zeros((), dtype=torch.bool))
+        return (*outputs, ~torch.stack([result.sum(dtype=torch.float32) for result in results]).isfinite().all())
+
+    def trace(self, images: Tensor) -> dict[int, Tensor]:
+        """Every result that the program computes, by layer index."""
+        results = Wiring(self._sources, list(self._sources)).run(self._operations, images.to(self.dtype))
+        return dict(zip(self._sources, results, strict=True))
+
+    def _operation(self, step: Step, weights: Weights) -> Operation:
+        module = module_for(step.layer, weights.layers[step.layer.index]).requires_grad_(False)
+        if not isinstance(module, Convolutional):
+            self._check_range(getattr(module, "weight", None), module.state_dict().values())
+            return module.to(self.device, self.dtype).forward
+        weight, bias = module.weight, module.bias
+        if module.normalizes:
+            factor, bias = module.batch_norm_as_affine()
+            weight = weight * factor[:, None, None, None]
+        self._check_range(weight, [weight, bias])
+        kind = OneDnnConvolution if OneDnnConvolution.supports(self.device, self.dtype) else FoldedConvolution
+        weight, bias = (tensor.to(self.device, self.dtype) for tensor in (weight, bias))
+        return kind(module.spec, weight, bias, step.shortcut.activation if step.shortcut else "linear")
+
+    def _check_range(self, weight: Tensor | None, tensors: Iterable[Tensor]) -> None:
+        if self.dtype == torch.float16 and weight is not None:
+            limits = torch.finfo(self.dtype)
+            if 0 < _magnitude(weight) < limits.smallest_normal or max(map(_magnitude, tensors)) > limits.max:
+                raise OutOfRange
+
+
+def _magnitude(tensor: Tensor) -> float:
+    return max(float(tensor.max()), -float(tensor.min()))
+
+
+def _overflow_witnesses(plan: Plan) -> list[int]:
+    """The inputs of steps that could turn an infinity into an ordinary but wrong number."""
+    return [
+        source
+        for step in plan.steps.values()
+        if any(
+            isinstance(layer, Activated) and layer.activation in _SATURATING for layer in (step.layer, step.shortcut)
+        )
+        for source in step.sources
+    ]

@@ -1,0 +1,33 @@
+"""How the package tells users of a problem with their input."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class DarknetError(Exception):
+    """A problem that the user can mend. The message names the file, the place in it and the remedy."""
+
+
+class DarknetWarning(UserWarning):
+    """Something in a user's file that looks like a mistake but does not stop the job."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(printable(message), DarknetWarning, stacklevel=2)
+
+
+def printable(text: object) -> str:
+    """Escape control characters, so that a file's content cannot drive the terminal or forge a line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message, cut short if it is long."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no choice is close."""
+    close = difflib.get_close_matches(word[:60].lower(), list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,0 +1,1 @@
+"""The plain network: one torch module for each layer spec, written for clarity."""

@@ -1,0 +1,50 @@
+"""Darknet's activations, by their names in a cfg."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_CHANNEL_EPSILON = 1e-4
+
+
+def _stair(x: Tensor) -> Tensor:
+    whole = x.floor()
+    return (x / 2).floor() + (x - whole) * (whole % 2)
+
+
+def _piecewise(x: Tensor, low: float, high: float, inner_slope: float, outer_slope: float) -> Tensor:
+    inner = x.clamp(low, high)
+    return inner_slope * inner + outer_slope * (x - inner)
+
+
+def _share_of_channels(x: Tensor) -> Tensor:
+    return x / (x.sum(1, keepdim=True) + _CHANNEL_EPSILON)
+
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "linear": lambda x: x,
+    "leaky": lambda x: F.leaky_relu(x, 0.1),
+    "revleaky": lambda x: F.leaky_relu(x, 0.1),
+    "relie": lambda x: F.leaky_relu(x, 0.01),
+    "relu": F.relu,
+    "relu6": F.relu6,
+    "ramp": lambda x: F.relu(x) + 0.1 * x,
+    "logistic": torch.sigmoid,
+    "loggy": lambda x: torch.tanh(x / 2),
+    "tanh": torch.tanh,
+    "elu": F.elu,
+    "selu": lambda x: 1.0507 * F.elu(x, 1.6732),
+    "gelu": lambda x: F.gelu(x, approximate="tanh"),
+    "swish": F.silu,
+    "mish": F.mish,
+    "hard_mish": lambda x: x * (x / 2 + 1).clamp(0, 1),
+    "hardtan": F.hardtanh,
+    "lhtan": lambda x: _piecewise(x, 0, 1, 1, 0.001),
+    "plse": lambda x: _piecewise(x, -4, 4, 0.125, 0.01) + 0.5,
+    "stair": _stair,
+    "normalize_channels": lambda x: _share_of_channels(F.relu(x)),
+    "normalize_channels_softmax": lambda x: _share_of_channels(x.exp()),
+    "normalize_channels_softmax_maxval": lambda x: _share_of_channels((x - x.amax(1, keepdim=True)).exp()),
+}

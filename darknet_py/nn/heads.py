@@ -1,0 +1,172 @@
+"""Modules of the detection heads.
+
+Every head sees its input as rows, (image, cell y, cell x, box, entry), whose entries are x, y, w, h, objectness and
+the classes. The arithmetic works on the last axis alone, so it serves all rows or just the few over a threshold.
+"""
+
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from ..cfg import heads as specs
+from ..weights import LayerArrays
+from .module import LayerModule, implements
+
+Spec = TypeVar("Spec", bound=specs.Head)
+AnchoredSpec = TypeVar("AnchoredSpec", bound=specs.AnchoredHead)
+Size = tuple[int, int]  # height, width
+OBJECTNESS = 4
+
+
+class Candidates(NamedTuple):
+    """One entry for each box and class whose score passed the threshold."""
+
+    image: Tensor
+    boxes: Tensor  # cx, cy, w, h, relative to the network's input
+    scores: Tensor
+    classes: Tensor
+
+
+class Head(LayerModule[Spec]):
+    def rows(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def activate(self, rows: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def sides(self, entries: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
+        """Relative width and height from the w and h entries."""
+        raise NotImplementedError
+
+    def promising(self, objectness: Tensor, threshold: float) -> Tensor:
+        """Which rows are worth decoding, from their raw objectness."""
+        return torch.ones_like(objectness, dtype=torch.bool)
+
+    def scores(self, activated: Tensor) -> Tensor:
+        return activated[..., OBJECTNESS, None] * activated[..., OBJECTNESS + 1 :]
+
+    def decode(self, x: Tensor, net: Size) -> tuple[Tensor, Tensor]:
+        """All boxes, (N, M, 4), and their scores, (N, M, classes)."""
+        rows = self.rows(x)
+        axes = [torch.arange(length, device=x.device) for length in rows.shape[1:4]]
+        cell_y, cell_x, box = torch.meshgrid(axes, indexing="ij")
+        boxes, scores = self._decode(rows, cell_y, cell_x, box, (rows.shape[1], rows.shape[2]), net)
+        return boxes.flatten(1, 3), scores.flatten(1, 3)
+
+    def candidates(self, x: Tensor, net: Size, threshold: float) -> Candidates:
+        rows = self.rows(x)
+        where = self.promising(rows[..., OBJECTNESS].float(), threshold).nonzero(as_tuple=True)
+        image, cell_y, cell_x, box = where
+        boxes, scores = self._decode(rows[where].float(), cell_y, cell_x, box, (rows.shape[1], rows.shape[2]), net)
+        is_box = boxes.isfinite().all(1, keepdim=True)  # a wild width overflows exp
+        row, classes = ((scores > threshold) & is_box).nonzero(as_tuple=True)
+        return Candidates(image[row], boxes[row], scores[row, classes], classes)
+
+    def _decode(
+        self, rows: Tensor, cell_y: Tensor, cell_x: Tensor, box: Tensor, grid: Size, net: Size
+    ) -> tuple[Tensor, Tensor]:
+        activated = self.activate(rows)
+        centres = torch.stack([(cell_x + activated[..., 0]) / grid[1], (cell_y + activated[..., 1]) / grid[0]], -1)
+        return torch.cat([centres, self.sides(activated[..., 2:4], box, grid, net)], -1), self.scores(activated)
+
+
+class AnchoredHead(Head[AnchoredSpec]):
+    anchors: Tensor
+
+    def __init__(self, spec: AnchoredSpec, arrays: LayerArrays) -> None:
+        super().__init__(spec, arrays)
+        self.register_buffer("anchors", torch.tensor(spec.anchor_sizes, dtype=torch.float32), persistent=False)
+
+    def rows(self, x: Tensor) -> Tensor:
+        return torch.unflatten(x.permute(0, 2, 3, 1), 3, (self.spec.boxes_per_cell, -1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activate(self.rows(x)).flatten(3).permute(0, 3, 1, 2)
+
+
+def _relative(sides: Tensor, size: Size) -> Tensor:
+    return torch.stack([sides[..., 0] / size[1], sides[..., 1] / size[0]], -1)
+
+
+@implements(specs.Yolo)
+class Yolo(AnchoredHead[specs.Yolo]):
+    def _squash(self, x: Tensor) -> Tensor:
+        return x if self.spec.new_coords else x.sigmoid()  # with new_coords the convolution above is logistic
+
+    def activate(self, rows: Tensor) -> Tensor:
+        scale = self.spec.scale_x_y
+        centres = self._squash(rows[..., :2]) * scale - (scale - 1) / 2
+        return torch.cat([centres, rows[..., 2:4], self._squash(rows[..., OBJECTNESS:])], -1)
+
+    def sides(self, entries: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
+        return _relative((4 * entries.square() if self.spec.new_coords else entries.exp()) * self.anchors[box], net)
+
+    def promising(self, objectness: Tensor, threshold: float) -> Tensor:
+        return self._squash(objectness) > threshold
+
+
+@implements(specs.Region)
+class Region(AnchoredHead[specs.Region]):
+    def activate(self, rows: Tensor) -> Tensor:
+        spec = self.spec
+        objectness, classes = rows[..., OBJECTNESS, None], rows[..., OBJECTNESS + 1 :]
+        if spec.softmax and spec.background:
+            tail = [rows[..., OBJECTNESS:].softmax(-1)]
+        else:
+            if spec.softmax:
+                classes = classes.softmax(-1)
+            elif spec.dialect.region_logistic_classes:
+                classes = classes.sigmoid()
+            tail = [objectness if spec.background else objectness.sigmoid(), classes]
+        return torch.cat([rows[..., :2].sigmoid(), rows[..., 2:4], *tail], -1)
+
+    def sides(self, entries: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
+        return _relative(entries.exp() * self.anchors[box], grid)
+
+    def promising(self, objectness: Tensor, threshold: float) -> Tensor:
+        if self.spec.background or not (self.spec.softmax or self.spec.dialect.region_logistic_classes):
+            return super().promising(objectness, threshold)  # objectness does not bound the score
+        return objectness.sigmoid() > threshold
+
+    def scores(self, activated: Tensor) -> Tensor:
+        if self.spec.background:
+            return activated[..., OBJECTNESS + 1 :]
+        if self.spec.classfix == -1 and self.spec.dialect.region_classfix:
+            return super().scores(activated) * (activated[..., OBJECTNESS, None] >= 0.5)
+        return super().scores(activated)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.spec.dialect.region_interleaved:
+            return super().forward(x)
+        rows = self.rows(x)
+        return torch.cat([rows[..., :2], self.activate(rows)[..., 2:]], -1).reshape(x.shape)
+
+
+@implements(specs.Detection)
+class Detection(Head[specs.Detection]):
+    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Classes, confidences and boxes, each (N, cells, values)."""
+        spec, cells = self.spec, self.spec.side**2
+        parts = x.flatten(1).split([cells * spec.classes, cells * spec.num, cells * spec.num * 4], 1)
+        classes, confidences, boxes = (part.unflatten(1, (cells, -1)) for part in parts)
+        return classes, confidences, boxes
+
+    def _probabilities(self, classes: Tensor) -> Tensor:
+        return classes.softmax(-1) if self.spec.softmax else classes
+
+    def rows(self, x: Tensor) -> Tensor:
+        classes, confidences, boxes = self._parts(x)
+        shared_classes = classes[:, :, None].expand(-1, -1, self.spec.num, -1)
+        rows = torch.cat([boxes.unflatten(2, (-1, 4)), confidences[..., None], shared_classes], -1)
+        return torch.unflatten(rows, 1, (self.spec.side, self.spec.side))
+
+    def activate(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows[..., : OBJECTNESS + 1], self._probabilities(rows[..., OBJECTNESS + 1 :])], -1)
+
+    def sides(self, entries: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
+        return entries.square() if self.spec.sqrt else entries
+
+    def forward(self, x: Tensor) -> Tensor:
+        classes, *rest = self._parts(x)
+        return torch.cat([part.flatten(1) for part in (self._probabilities(classes), *rest)], 1).reshape(x.shape)

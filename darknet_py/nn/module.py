@@ -1,0 +1,44 @@
+"""The base of all layer modules, and the table from spec to module."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import nn
+
+from ..cfg.layer import Layer
+from ..weights import LayerArrays
+
+Spec = TypeVar("Spec", bound=Layer)
+
+
+class LayerModule(nn.Module, Generic[Spec]):
+    """Its parameters and buffers are the spec's arrays, under the same names and in the same memory."""
+
+    def __init__(self, spec: Spec, arrays: LayerArrays) -> None:
+        super().__init__()
+        self.spec = spec
+        for array in spec.arrays:
+            tensor = torch.from_numpy(arrays[array.name]).contiguous()
+            if array.learned:
+                self.register_parameter(array.name, nn.Parameter(tensor))
+            else:
+                self.register_buffer(array.name, tensor)
+
+    def arrays(self) -> LayerArrays:
+        return {array.name: getattr(self, array.name).detach().float().cpu().numpy() for array in self.spec.arrays}
+
+    def extra_repr(self) -> str:
+        return f"{self.spec.summary} -> {self.spec.shape}".lstrip()
+
+
+ModuleType = TypeVar("ModuleType", bound=type[LayerModule[Any]])
+MODULES: dict[type[Layer], type[LayerModule[Any]]] = {}
+
+
+def implements(spec: type[Layer]) -> Callable[[ModuleType], ModuleType]:
+    def register(module: ModuleType) -> ModuleType:
+        MODULES[spec] = module
+        return module
+
+    return register

@@ -1,0 +1,76 @@
+"""A layer graph as an ordinary nn.Module."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..cfg.graph import Graph, read_graph
+from ..cfg.layer import Layer
+from ..errors import DarknetError
+from ..files import StrPath
+from ..weights import LayerArrays, Weights, initial_weights, read_weights, write_weights
+from . import heads, shaping, weighted  # noqa: F401 (they fill MODULES)
+from .module import MODULES, LayerModule
+from .wiring import Wiring
+
+
+def module_for(spec: Layer, arrays: LayerArrays) -> LayerModule[Any]:
+    return MODULES[type(spec)](spec, arrays).eval()
+
+
+class Network(nn.Module):
+    """Takes float images, (N, C, H, W), RGB in 0..1. `layers[i]` is Darknet's layer i."""
+
+    def __init__(self, graph: Graph, weights: Weights) -> None:
+        super().__init__()
+        self.graph = graph
+        self.header = weights.header
+        self.layers: Any = nn.ModuleList(map(module_for, graph.layers, weights.layers))
+        sources = {layer.index: layer.sources for layer in graph.layers}
+        self._to_outputs = Wiring(sources, [layer.index for layer in graph.heads or graph.layers[-1:]])
+        self._to_head_inputs = Wiring(sources, [head.sources[0] for head in graph.heads])
+        self._to_every_layer = Wiring(sources, list(sources))
+        self.eval()
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Darknet's output of each detection head, or of the last layer if there is no head."""
+        return self._to_outputs.run(self.layers, images)
+
+    def layer_outputs(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Darknet's output of every layer."""
+        return self._to_every_layer.run(self.layers, images)
+
+    def decode(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Every box, (N, M, 4) as relative cx, cy, w, h, and its scores, (N, M, classes), before NMS."""
+        if not self.graph.heads:
+            raise DarknetError(f"{self.graph.path}: there is no detection head to decode. Call the network itself.")
+        inputs = zip(self.graph.heads, self._to_head_inputs.run(self.layers, images), strict=True)
+        decoded = [self.layers[head.index].decode(x, images.shape[2:]) for head, x in inputs]
+        return torch.cat([boxes for boxes, _ in decoded], 1), torch.cat([scores for _, scores in decoded], 1)
+
+    def save_weights(self, path: StrPath) -> None:
+        """Write a .weights file, with the header that was loaded."""
+        write_weights(path, self.graph, Weights(self.header, [layer.arrays() for layer in self.layers]))
+
+
+def load(
+    cfg: StrPath,
+    weights: StrPath | None = None,
+    *,
+    dialect: str | None = None,
+    size: tuple[int, int] | None = None,
+    device: str | torch.device = "cpu",
+    cpu_parity: bool = False,
+) -> Network:
+    """The network of a cfg, in eval mode. Without `weights` it starts as Darknet's training does, from torch's seed.
+
+    `size` is (width, height), in place of the cfg's. `cpu_parity` computes batch norm as the dialect's CPU build does.
+    """
+    graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
+    if weights is None:
+        arrays = initial_weights(graph, np.random.default_rng(int(torch.randint(2**62, ()))))
+    else:
+        arrays = read_weights(weights, graph)
+    return Network(graph, arrays).to(device)

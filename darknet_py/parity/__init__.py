@@ -1,0 +1,1 @@
+"""Comparison with the C program, through its shared library."""

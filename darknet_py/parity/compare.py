@@ -1,0 +1,63 @@
+"""How far our layers and detections are from Darknet's."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..cfg.graph import Graph
+from ..cfg.layer import Activated, Layer
+from ..cfg.weighted import Convolutional
+from ..engine.program import Program
+from ..engine.rewrite import rewrite
+from ..nn.network import Network
+from ..weights import Floats, Weights
+
+LAYER_TOLERANCE = 1e-4
+BOX_TOLERANCE = 1e-3
+
+
+class Outputs(NamedTuple):
+    """Flat outputs by layer index. The tuned path has none for the layers that it fuses or skips."""
+
+    plain: dict[int, Floats]
+    tuned: dict[int, Floats]
+
+
+@torch.inference_mode()
+def our_outputs(graph: Graph, weights: Weights, image: Floats) -> Outputs:
+    batch = torch.from_numpy(image)[None]
+    plain = dict(enumerate(Network(graph, weights).layer_outputs(batch)))
+    program = Program(rewrite(graph), weights, torch.device("cpu"), torch.float32)
+    tuned = program.trace(batch.contiguous(memory_format=torch.channels_last))
+    return Outputs(*({index: output.flatten().numpy() for index, output in path.items()} for path in (plain, tuned)))
+
+
+def relative_error(ours: Floats, theirs: Floats) -> float:
+    """The largest difference, over Darknet's largest value. Infinite for another size or a NaN."""
+    if ours.shape != theirs.shape:
+        return math.inf
+    error = float(np.abs(ours - theirs).max()) / max(float(np.abs(theirs).max()), 1e-30)
+    return math.inf if math.isnan(error) else error
+
+
+def unmatched(ours: Floats, theirs: Floats) -> int:
+    """How many rows of class, score, cx, cy, w, h have no partner of their own on the other side."""
+    free = np.ones(len(ours), bool)
+    for row in theirs:
+        close = np.flatnonzero(free & (np.abs(ours - row).max(1) <= BOX_TOLERANCE))
+        free[close[:1]] = False
+    matched = len(ours) - int(free.sum())
+    return len(ours) + len(theirs) - 2 * matched
+
+
+def known_darknet_bug(layer: Layer) -> str | None:
+    """Why a CPU build may get this layer wrong."""
+    if isinstance(layer, Activated) and layer.activation == "relu6":
+        return "AlexeyAB's CPU build returns 0 for relu6"
+    if isinstance(layer, Convolutional) and layer.size == 1 and layer.shape[1:] != layer.input[1:]:
+        return "CPU builds can ignore the stride and padding of a 1x1 convolution"
+    if layer.kind == "maxpool" and layer.shape == layer.input:
+        return "AlexeyAB's AVX build gets the left edge of a stride-1 maxpool wrong"
+    return None

@@ -1,0 +1,137 @@
+""".weights files as named arrays, laid out as the layer specs say. No torch."""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cfg.graph import Graph
+from .cfg.header import Header, read_header
+from .cfg.layer import Array, Layer
+from .cfg.weighted import Convolutional, Local, Weighted
+from .errors import DarknetError
+from .files import StrPath, reading, writing
+
+Floats = NDArray[np.float32]
+LayerArrays = dict[str, Floats]
+
+
+@dataclass
+class Weights:
+    header: Header
+    layers: list[LayerArrays]  # one entry for every layer of the graph
+
+
+def read_weights(path: StrPath, graph: Graph) -> Weights:
+    """Read a file that fits the graph exactly, and refuse any other."""
+    header, length = read_header(path)
+    if length != 4 * graph.weight_floats:
+        raise DarknetError(_misfit(path, graph, length))
+    with reading(path) as file:
+        file.seek(header.layout.size)
+        layers = [{array.name: _read_array(file, array, header) for array in layer.arrays} for layer in graph.layers]
+    return Weights(header, layers)
+
+
+def write_weights(path: StrPath, graph: Graph, weights: Weights) -> None:
+    with writing(path) as file:
+        file.write(weights.header.to_bytes())
+        for layer, arrays in zip(graph.layers, weights.layers, strict=True):
+            for array in layer.arrays:
+                values = arrays[array.name]
+                if values.shape != array.shape:
+                    raise layer.problem(
+                        f"its {array.name} has shape {values.shape} but the cfg gives {array.shape}. "
+                        "Load a cfg that describes the changed network."
+                    )
+                if _is_transposed(array, weights.header):
+                    values = np.moveaxis(values, 0, -1)
+                file.write(np.ascontiguousarray(values, "<f4").data)
+
+
+def require_finite(path: StrPath, graph: Graph, weights: Weights) -> None:
+    for layer, arrays in zip(graph.layers, weights.layers, strict=True):
+        for name, values in arrays.items():
+            if not (np.isfinite(values.min()) and np.isfinite(values.max())):
+                raise DarknetError(
+                    f"{path}: the {name} of {_described(layer)} holds NaN or infinity, "
+                    "as when training has diverged. Use an earlier checkpoint."
+                )
+
+
+def initial_weights(graph: Graph, random: np.random.Generator) -> Weights:
+    """The weights that Darknet starts training from."""
+    layers = [_initial_arrays(layer, random) if isinstance(layer, Weighted) else {} for layer in graph.layers]
+    return Weights(Header(graph.dialect.header_version), layers)
+
+
+def _initial_arrays(layer: Weighted, random: np.random.Generator) -> LayerArrays:
+    arrays = {array.name: np.full(array.shape, array.name == "scale", np.float32) for array in layer.arrays}
+    drawn = arrays["weight"][0] if isinstance(layer, Local) else arrays["weight"]  # Darknet fills one position only
+    if isinstance(layer, Convolutional) and layer.dialect.normal_conv_init:
+        drawn[...] = random.standard_normal(drawn.shape, np.float32)
+    else:
+        drawn[...] = 2 * random.random(drawn.shape, np.float32) - 1
+    drawn *= math.sqrt(2 / layer.fan_in)
+    return arrays
+
+
+def _is_transposed(array: Array, header: Header) -> bool:
+    return array.transposed or (array.transposed_in_old_files and header.is_old)
+
+
+def _read_array(file: BinaryIO, array: Array, header: Header) -> Floats:
+    values = np.fromfile(file, "<f4", array.size)
+    if values.size < array.size:
+        raise DarknetError(f"{file.name}: the file shrank while it was read. Try again once it is fully written.")
+    if _is_transposed(array, header):
+        return np.moveaxis(values.reshape(*array.shape[1:], array.shape[0]), -1, 0)
+    return values.reshape(array.shape)
+
+
+def _described(layer: Layer) -> str:
+    return f"layer {layer.index} [{layer.kind}] ({layer.section.place()})"
+
+
+def _misfit(path: StrPath, graph: Graph, length: int) -> str:
+    floats = length // 4
+    too_short = length < 4 * graph.weight_floats
+    problem = (
+        f"{path}: too {'short' if too_short else 'long'} for {graph.path}: "
+        f"{length:,} bytes of weights where the cfg needs {4 * graph.weight_floats:,}."
+    )
+    if length % 4 == 0 and (classes := _fitting_classes(graph, floats)):
+        return (
+            f"{problem} They would fit classes={classes} ({graph.heads[0].section.place('classes')}). "
+            "Use the cfg that they were trained with."
+        )
+    if not too_short:
+        return f"{problem} Bytes are left after {_described(graph.layers[-1])}. Use the cfg they were trained with."
+    ends = list(accumulate(layer.weight_floats for layer in graph.layers))
+    first_missing = next(layer for layer, end in zip(graph.layers, ends, strict=True) if end > floats)
+    if length and length % 4 == 0 and floats in ends:
+        return (
+            f"{problem} They stop just before {_described(first_missing)}, like a backbone for training. "
+            "Use the fully trained weights."
+        )
+    return (
+        f"{problem} They end inside {_described(first_missing)}. "
+        "Download the file again, or use the cfg that it was trained with."
+    )
+
+
+def _fitting_classes(graph: Graph, floats: int) -> int | None:
+    """The class count with which the cfg would have this many weights."""
+    per_class = 0
+    for head in graph.heads:
+        feeder = graph.layers[head.index - 1]
+        if isinstance(feeder, Weighted):
+            per_class += head.outputs_per_class * feeder.weight_floats // feeder.shape.channels
+    if not per_class:
+        return None
+    more, remainder = divmod(floats - graph.weight_floats, per_class)
+    classes = graph.heads[0].classes + more
+    return classes if classes > 0 and not remainder else None
