@@ -19,7 +19,9 @@ def to_pixels(picture: Picture, channels: int) -> Pixels:
     if isinstance(picture, str | os.PathLike):
         return _read(picture, channels)
     if isinstance(picture, Image.Image):
-        return _convert(ImageOps.exif_transpose(picture), channels, "The PIL image")
+        upright = ImageOps.exif_transpose(picture)
+        upright.format = picture.format
+        return _convert(upright, channels, "The PIL image")
     if not isinstance(picture, np.ndarray):
         raise DarknetError(f"A {type(picture).__name__} is not a picture. Give a path, a PIL image or a NumPy array.")
     pixels = picture[:, :, None] if picture.ndim == 2 else picture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .errors import DarknetError
 from .files import StrPath, reading
-
+from .inputs import PICTURE_SUFFIXES
 
 PICTURE_MARK = b"Boxes drawn by darknet_py"  # a JPEG comment, by which a later run knows what it may replace
 
@@ -18,10 +18,12 @@ class OutputNames:
         self._given: set[str] = set()
         self._uses: Counter[str] = Counter()
 
-    def exactly(self, path: Path) -> Path:
-        """A path that the user chose."""
-        if _identity(path) in self._inputs:
-            raise DarknetError(f"{path}: this is one of the inputs, and would be overwritten. Choose another name.")
+    def for_results(self, path: Path) -> Path:
+        """The path that the user chose for JSON. After `-out *.jpg` it is a picture, and was never meant."""
+        if _identity(path) in self._inputs or path.suffix.lower() in (*PICTURE_SUFFIXES, ".cfg", ".weights", ".names"):
+            raise DarknetError(
+                f"{path}: a picture, list or model would be overwritten. Choose a name like result.json."
+            )
         self._given.add(_spelling(path))
         return path
 
@@ -33,7 +35,8 @@ class OutputNames:
             path = wanted if self._uses[key] == 1 else wanted.with_stem(f"{wanted.stem}-{self._uses[key]}")
             is_ours = replace_any or not os.path.exists(path) or _is_marked(path)
             if is_ours and _spelling(path) not in self._given and _identity(path) not in self._inputs:
-                return self.exactly(path)
+                self._given.add(_spelling(path))
+                return path
 
 
 def _is_marked(path: Path) -> bool:

@@ -65,9 +65,10 @@ def _resize(pixels: Pixels, width: int, height: int, device: torch.device) -> Te
         pixels, channel_order = pixels[:, :, ::-1], channel_order[::-1]
     elif (source_height, source_width) == (height, width):
         return torch.from_numpy(np.array(pixels, order="C")).to(device)
-    rows, row_shares = _taps(source_height, height, range(1), device)
+    rows, _ = _taps(source_height, height, range(1), torch.device("cpu"))
+    _, row_shares = _taps(source_height, height, range(1), device)
     columns, column_shares = _taps(source_width, width, channel_order, device)
-    sampled = torch.from_numpy(np.ascontiguousarray(pixels[rows.cpu().numpy()])).to(device).view(2 * height, -1)
+    sampled = torch.from_numpy(np.ascontiguousarray(pixels[rows.numpy()])).to(device).view(2 * height, -1)
     if source_width > _WIDE * width:  # converting whole rows would cost more than picking from twice as many
         neighbours = _blend_halves(sampled.gather(1, columns.expand(2 * height, -1)).float(), 0, row_shares[:, None])
     else:

@@ -52,12 +52,13 @@ def write_weights(path: StrPath, graph: Graph, weights: Weights) -> None:
                 file.write(np.ascontiguousarray(values, "<f4").data)
 
 
-def require_finite(path: StrPath, graph: Graph, weights: Weights) -> None:
+def require_sound(path: StrPath, graph: Graph, weights: Weights) -> None:
     for layer, arrays in zip(graph.layers, weights.layers, strict=True):
         for name, values in arrays.items():
-            if not (np.isfinite(values.min()) and np.isfinite(values.max())):
+            floor = -layer.dialect.epsilons[0] if name == "rolling_variance" else np.finfo(np.float32).min
+            if not (values.min() >= floor and np.isfinite(values.max())):
                 raise DarknetError(
-                    f"{path}: the {name} of {_described(layer)} holds NaN or infinity, "
+                    f"{path}: the {name} of {_described(layer)} holds NaN or another impossible value, "
                     "as when training has diverged. Use an earlier checkpoint."
                 )
 

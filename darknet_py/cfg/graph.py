@@ -104,6 +104,7 @@ def read_graph(
 ) -> Graph:
     """Read a cfg. Only the header of `weights` is looked at, to choose the dialect. `size` is (width, height)."""
     sections = read_sections(cfg)
+    _check_vocabulary(sections)
     if size:
         sections = _resized(sections, *size)
     try:
@@ -115,25 +116,30 @@ def read_graph(
         chosen = chosen.with_cpu_parity()
     if chosen != graph.dialect:
         graph = _build(sections, chosen)
-    warn_of([oddity for spec in (graph.net, *graph.layers) for oddity in spec.oddities()])
+    warn_of(oddity for layer in graph.layers for oddity in layer.oddities())
     return replace(graph, dialect_reason=reason)
 
 
-def _build(sections: list[Section], dialect: Dialect) -> Graph:
+def _check_vocabulary(sections: list[Section]) -> None:
+    """Before any shape is worked out, since a misspelt key is the likely cause of a later error."""
     first, *rest = sections
     if first.name not in Net.section_names:
         raise DarknetError(f"{first.place()}: a cfg starts with [net], not {quoted(first.name)}. Put [net] first.")
     if not rest:
         raise DarknetError(f"{first.place()}: there are no layers after [net]. Check that the file is complete.")
-    specs = [_spec_for(section) for section in rest]
+    warn_of(chain(Net.unknown_keys(first), *[_spec_for(section).unknown_keys(section) for section in rest]))
+
+
+def _build(sections: list[Section], dialect: Dialect) -> Graph:
+    first, *rest = sections
     net = Net.read(first, dialect)
     shapes = {IMAGE: Shape(net.channels, net.height, net.width)}
     if shapes[IMAGE].size > MAX_INT:
         raise DarknetError(f"{first.place('width')}: the input may have at most {MAX_INT:,} values. Make it smaller.")
     layers = []
     weight_floats = 0
-    for index, (spec, section) in enumerate(zip(specs, rest, strict=True)):
-        layer = spec.read(section, dialect, index=index, shapes=shapes)
+    for index, section in enumerate(rest):
+        layer = _spec_for(section).read(section, dialect, index=index, shapes=shapes)
         shapes[index] = layer.infer_shape()
         if min(layer.shape) < 1:
             raise layer.problem(f"its {layer.input} input is smaller than its window.", "size", SizeError)

@@ -1,14 +1,17 @@
 """The header of a .weights file, which also tells which Darknet wrote it."""
 
+import re
 import struct
 from dataclasses import dataclass
 
 from ..errors import DarknetError
 from ..files import StrPath, reading
 
-_TEXT_BYTES = frozenset(b"\t\n\r" + bytes(range(32, 127)))
+_TEXT = rb"[\t\n\r -~]{14}"  # no header looks like this
 _OTHER_FORMATS = {
-    b"<": "a web page, not weights: the download was blocked or the link is wrong. Download it again",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--|script|meta)": (
+        "a web page, not weights: the download was blocked or the link is wrong. Download it again"
+    ),
     b"version https://git-lfs": "a Git LFS pointer, not weights. Run `git lfs pull`",
     b"PK\x03\x04": "a zip archive or a PyTorch checkpoint, not Darknet weights. Unpack or convert it",
     b"\x1f\x8b\x08": "a gzip archive, not weights. Unpack it",
@@ -41,12 +44,10 @@ def read_header(path: StrPath) -> tuple[Header, int]:
     with reading(path) as file:
         start = file.read(256)
         length = file.seek(0, 2)
-    is_text = len(start) >= 16 and _TEXT_BYTES.issuperset(start.removeprefix(b"\xef\xbb\xbf")[:32])
     for signature, advice in _OTHER_FORMATS.items():
-        # An old header's first float could begin with any one byte.
-        if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(signature) and (is_text or len(signature) > 1):
+        if re.match(signature, start):
             raise DarknetError(f"{path}: this is {advice}.")
-    if is_text:
+    if re.match(_TEXT, start):
         raise DarknetError(
             f"{path}: this is a text file, not weights. Check the download, and give CFG before WEIGHTS."
         )

@@ -71,7 +71,6 @@ class AnchoredHead(Head):
         return self.input
 
     def oddities(self) -> Iterator[str]:
-        yield from super().oddities()
         if len(self.anchors) != 2 * self.num:
             outcome = "the surplus is ignored" if len(self.anchors) > 2 * self.num else "the missing ones are 0.5"
             yield (

@@ -106,6 +106,10 @@ class Layer(Spec):
     def summary(self) -> str:
         return ""
 
+    def oddities(self) -> Iterator[str]:
+        """Warnings of likely mistakes that Darknet lets pass."""
+        return iter(())
+
     def problem(self, text: str, key: str | None = None, kind: type[DarknetError] = DarknetError) -> DarknetError:
         return kind(f"{self.section.place(key)}: layer {self.index} [{self.kind}]: {text}")
 
@@ -130,7 +134,6 @@ class Activated(Layer):
             yield fork, f"activation={self.activation} on line {self.section.options['activation'].line}"
 
     def oddities(self) -> Iterator[str]:
-        yield from super().oddities()
         option = self.section.options.get("activation")
         if option and option.commented and self.activation != "relu":
             yield (

@@ -81,13 +81,14 @@ class Spec:
             if fork := known.get(name):
                 yield fork, f"{name}= on line {option.line}"
 
-    def oddities(self) -> Iterator[str]:
-        """Likely mistakes that Darknet lets pass."""
-        known = self.known_keys()
-        for name in self.section.options:
+    @classmethod
+    def unknown_keys(cls, section: Section) -> Iterator[str]:
+        """A warning for each."""
+        known = cls.known_keys()
+        for name in section.options:
             if name not in known:
                 yield (
-                    f"{self.section.place(name)}: [{self.section.name}] has no key {quoted(name)}, "
+                    f"{section.place(name)}: [{section.name}] has no key {quoted(name)}, "
                     f"so it is ignored, as in Darknet.{did_you_mean(name, known)}"
                 )
 

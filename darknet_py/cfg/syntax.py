@@ -1,7 +1,9 @@
 """Cfg text as sections of key=value lines, before any key has a meaning."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from ..errors import DarknetError, quoted, warn
@@ -61,11 +63,9 @@ def read_sections(path: StrPath) -> list[Section]:
     return sections
 
 
-def warn_of(oddities: list[str]) -> None:
-    for oddity in oddities[:_MAX_WARNINGS]:
-        warn(oddity)
-    if len(oddities) > _MAX_WARNINGS:
-        warn(f"{len(oddities) - _MAX_WARNINGS:,} more warnings about this cfg are not shown.")
+def warn_of(oddities: Iterable[str]) -> None:
+    for count, oddity in enumerate(islice(oddities, _MAX_WARNINGS + 1)):
+        warn(oddity if count < _MAX_WARNINGS else "Further warnings of this kind are not shown.")
 
 
 def write_sections(sections: list[Section]) -> str:

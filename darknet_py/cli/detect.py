@@ -90,7 +90,7 @@ def _process(arguments: argparse.Namespace, detector: "Detector", paths: list[st
         frames = None
         if arguments.out:
             frames = stack.enter_context(
-                closing(JsonFrames(stack.enter_context(writing(names.exactly(arguments.out)))))
+                closing(JsonFrames(stack.enter_context(writing(names.for_results(arguments.out)))))
             )
         bar = stack.enter_context(tqdm(total=len(paths), unit=" pictures", leave=False, disable=is_single or None))
         for number, path, pixels, everything in _results(detector, paths):

@@ -54,14 +54,21 @@ class FoldedConvolution:
         return weight.contiguous(memory_format=torch.channels_last)
 
     def convolve_and_activate(self, x: Tensor) -> Tensor:
-        # Unlike F.conv2d, this takes allow_tf32 itself, so FP32 is true FP32 without touching global settings.
-        y = torch._convolution(
-            *(x, self.weight, self.bias, self.stride, self.padding, self.dilation, False, [0, 0], self.spec.groups),
-            benchmark=False,
-            deterministic=False,
-            cudnn_enabled=True,
-            allow_tf32=False,
-        )
+        operands = (x, self.weight, self.bias, self.stride, self.padding, self.dilation)
+        groups = self.spec.groups
+        if x.dtype == torch.float32:  # F.conv2d would use TF32 on a GPU, unless we changed a global setting
+            y = torch._convolution(
+                *operands,
+                False,
+                [0, 0],
+                groups,
+                benchmark=False,
+                deterministic=False,
+                cudnn_enabled=True,
+                allow_tf32=False,
+            )
+        else:
+            y = F.conv2d(*operands, groups)
         return _IN_PLACE[self.spec.activation](y)
 
     def __call__(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
@@ -93,8 +100,7 @@ class OneDnnConvolution(FoldedConvolution):
     def __call__(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
         # This operator adds before it activates, which is Darknet's order only after a linear convolution.
-        if addend is None or self.spec.activation != "linear" or self.shortcut_activation not in _POST_OPS:
+        if addend is None or self.spec.activation != "linear":
             return super().__call__(x, addend)
-        post_op = _POST_OPS[self.shortcut_activation]
-        y: Tensor = self.operator.binary(x, addend, self.weight, self.bias, *self.geometry, "add", None, *post_op)
-        return y
+        y = self.operator.binary(x, addend, self.weight, self.bias, *self.geometry, "add", None, None, [], None)
+        return _IN_PLACE[self.shortcut_activation](y)

@@ -19,7 +19,7 @@ from ..nn.heads import Candidates, Head
 from ..nn.network import module_for
 from ..placement import to_batch, to_picture
 from ..prefetch import map_ahead
-from ..weights import read_weights, require_finite
+from ..weights import read_weights, require_sound
 from .runner import Runner, choose_device
 
 _MAX_BATCH = 32
@@ -55,7 +55,7 @@ class Detector:
         self.graph = graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
         classes = graph.classes
         arrays = read_weights(weights, graph)
-        require_finite(weights, graph, arrays)
+        require_sound(weights, graph, arrays)
         self.names, self.names_origin = choose_names(names, classes, cfg, weights)
         self._runner = Runner(graph, arrays, self.device, precision)
         self._heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]

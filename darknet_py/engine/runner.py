@@ -25,11 +25,20 @@ def choose_device(device: str | torch.device | None) -> torch.device:
     return torch.device(name)
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each frame's tensors to the kernel, and faulting them in again for the next.
+
+    It keeps up to twice the largest block that was ever freed, counting blocks of at most 32 MB (see mallopt(3)).
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 class Runner:
     def __init__(self, graph: Graph, weights: Weights, device: torch.device, precision: str | None) -> None:
         precision = precision or ("fp16" if device.type == "cuda" else "fp32")
         if precision not in PRECISIONS:
             raise DarknetError(f"The precision {precision!r} is not supported. Choose from: {', '.join(PRECISIONS)}.")
+        _keep_freed_memory()
         self.device = device
         self.precision = precision
         self._path = graph.path

@@ -73,7 +73,7 @@ def _detections(library: ctypes.CDLL, net: _Network, is_alexeyab: bool, request:
         POINTER(_AlexeyabDetection if is_alexeyab else _PjreddieDetection),
         *(byref(net), width, height, c_float(float(request["threshold"])), c_float(0.5), None, 1, byref(count), 0),
     )
-    overlap, kind = c_float(float(request["nms"])), ("default", "greedynms", "diounms").index(request["nms_kind"])
+    overlap, kind = c_float(0.45), ("default", "greedynms", "diounms").index(request["nms_kind"])
     if kind and is_alexeyab:
         library.diounms_sort(found, count, classes, overlap, kind, c_float(float(request["beta_nms"])))
     else:

@@ -38,18 +38,17 @@ def find_library(dialect: str) -> Path | None:
 
 
 def ask_darknet(
-    library: StrPath, graph: Graph, weights: StrPath, image: Floats, threshold: float = 0.25, nms: float = 0.45
+    library: StrPath, graph: Graph, weights: StrPath, image: Floats, threshold: float | None = None
 ) -> Answer:
-    """`image` is (C, H, W), of the net's size."""
-    last = graph.heads[-1] if graph.heads else None
+    """`image` is (C, H, W), of the net's size. Detections, whose NMS is slow in C, come only with a threshold."""
+    last = graph.heads[-1] if graph.heads and threshold is not None else None
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "net.cfg").write_text(_single_image_cfg(graph), encoding="utf-8", newline="\n")
         np.savez(
             Path(folder, "request.npz"),
             image=image,
             classes=graph.classes if last else 0,
-            threshold=threshold,
-            nms=nms,
+            threshold=threshold or 0,
             nms_kind=last.nms_kind if isinstance(last, Yolo) else "default",
             beta_nms=last.beta_nms if isinstance(last, Yolo) else 0,
             in_pixels=isinstance(last, Detection),

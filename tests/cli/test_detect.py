@@ -1,0 +1,113 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from darknet_py import Detector
+
+from ..support import noise
+
+
+def save(name, seed=0):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(noise(seed=seed)).save(name)
+    return name
+
+
+def frames():
+    return json.loads(Path("out.json").read_text())
+
+
+def test_one_picture(model, cli):
+    status, out, err = cli(
+        "-thresh", ".4", "detect", model[0], "-ext_output", model[1], save("a.png"), "-out", "out.json"
+    )
+    found = Detector(*model)("a.png", 0.4)
+    lines = re.findall(r"(?m)^[01]: \d+%\t\(left_x: +(-?\d+) +top_y: +-?\d+ +width: +\d+ +height: +\d+\)$", out)
+    assert status == 0 and len(lines) == len(found) > 0
+    assert list(map(int, lines)) == sorted(map(int, lines))
+    assert err.count("Dialect: pjreddie (the weights' header is 0.2.0)\n") == 1 and "Names: numbers" in err
+    with Image.open("predictions.jpg") as drawn:
+        assert drawn.size == (56, 40)
+    (frame,) = frames()
+    assert (frame["frame_id"], frame["filename"], len(frame["objects"])) == (1, "a.png", len(found))
+    assert frame["objects"][0] == {
+        "class_id": found.class_id[0],
+        "name": found.class_name[0],
+        "relative_coordinates": pytest.approx(
+            dict(zip(["center_x", "center_y", "width", "height"], found.relative[0], strict=True)), abs=1e-6
+        ),
+        "confidence": pytest.approx(found.confidence[0], abs=1e-6),
+    }
+
+
+def test_boxes_are_drawn_where_they_are(model):
+    found = Detector(*model)(noise())[0]
+    found.xyxy[0] = [100, 100, 300, 200]
+    drawn = np.asarray(found.draw(np.zeros((300, 400, 3), np.uint8))).any(2)
+    assert drawn[100:200, 100].all() and drawn[200, 100:300].all() and drawn[92, 101]
+    assert not drawn[110:190, 110:290].any() and not drawn[202:].any()
+
+
+def test_folders_globs_and_lists(model, cli):
+    for name in ("set [1]/b.PNG", "set [1]/a é.jpg", "deep/er/c.png", "lists/near/d.png"):
+        save(name)
+    Path("set [1]/a é.txt").write_text("0 .5 .5 .1 .1")
+    Path("lists/all.txt").write_bytes('near\\d.png\r\n\r\n"deep/er/c.png" \r\n'.encode("utf-8-sig"))
+    assert cli("detect", *model, "set [1]", "deep/**/*.png", "lists/all.txt", "--out", "out.json")[0] == 0
+    names = [frame["filename"] for frame in frames()]
+    assert names == ["set [1]/a é.jpg", "set [1]/b.PNG", "deep/er/c.png", "lists/near/d.png", "deep/er/c.png"]
+    assert not Path("predictions.jpg").exists()
+
+
+def test_one_bad_picture_among_many(model, cli):
+    Path("b.png").write_text("<html>")
+    status, _, err = cli("detect", *model, save("a.png"), "b.png", save("c.png", 1), "-out", "out.json")
+    assert status == 1 and "b.png: this is not a picture" in err and "1 of 3 pictures" in err
+    assert [(frame["frame_id"], frame["filename"]) for frame in frames()] == [(1, "a.png"), (3, "c.png")]
+    assert len(frames()[1]["objects"]) == len(Detector(*model)("c.png"))
+
+
+@pytest.mark.parametrize(
+    "name, message",
+    [
+        ("bad.jpg", "not a picture"),
+        ("gone.jpg", "no such file"),
+        ("*.bmp", "no pictures"),
+        ("bad.txt", "none of its lines"),
+    ],
+)
+def test_bad_input_is_one_message_and_loses_nothing(name, message, model, cli):
+    for path in ("bad.jpg", "bad.txt", "out.json"):
+        Path(path).write_text("old")
+    status, out, err = cli("detect", *model, name, "-out", "out.json")
+    assert (status, out, err.count("error: "), Path("out.json").read_text()) == (1, "", 1, "old")
+    assert f"error: {name}: " in err and message in err
+
+
+def test_swapped_arguments(model, cli):
+    status, _, err = cli("detect", *reversed(model), save("a.png"))
+    assert status == 1 and "net.weights: this is a binary file, not a cfg" in err
+
+
+def test_no_picture_of_the_users_is_overwritten(model, cli):
+    originals = {
+        name: Path(save(name, 1)).read_bytes() for name in ("x/a.jpg", "y/a.jpg", "x/a-2.jpg", "predictions.jpg")
+    }
+    for _ in range(2):  # the second run replaces the first one's drawings
+        assert cli("detect", *model, "x/a.jpg", "y/a.jpg", "--save", "x")[0] == 0
+        assert sorted(path.name for path in Path("x").iterdir()) == ["a-2.jpg", "a-3.jpg", "a-4.jpg", "a.jpg"]
+    assert "Saved predictions-2.jpg" in cli("detect", *model, "predictions.jpg")[2]
+    assert "would be overwritten" in cli("detect", *model, "x/a.jpg", "-out", model[1])[2]
+    assert "would be overwritten" in cli("detect", *model, "-out", "x/a.jpg", "y/a.jpg")[2]
+    assert all(Path(name).read_bytes() == content for name, content in originals.items())
+
+
+def test_names_stay_text_and_dont_show_hides(model, cli):
+    Path("n").write_text('"猫"\\\x1b[2J\ndont_show_me\n', encoding="utf-8")
+    _, out, _ = cli("detect", *model, save("a.png"), "--names", "n", "-out", "out.json")
+    assert {entry["name"] for entry in frames()[0]["objects"]} == {'"猫"\\\x1b[2J'}
+    assert '"猫"\\\\x1b[2J: ' in out and "\x1b" not in out and "dont_show" not in out

@@ -1,0 +1,28 @@
+import pytest
+
+from .support import detector_cfg, write_model
+
+
+@pytest.fixture
+def model(tmp_path):
+    """The cfg and weights of a small two-class detector that finds many boxes in noise."""
+    folder = tmp_path / "model"
+    folder.mkdir()
+    return write_model(folder, detector_cfg())
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in a scratch folder and returns its status, stdout and stderr."""
+    from darknet_py.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
