@@ -45,9 +45,10 @@ def prepare(name, side, scratch):
 @torch.no_grad()
 def _calibrated(graph):
     """Seeded weights whose [yolo] heads find about CANDIDATES boxes in the photo, each of one class."""
-    network = seeded_network(graph)
+    images, _ = to_batch([photo()], graph)
+    network = seeded_network(graph, image=images[0].numpy())
     heads = [head for head in graph.heads if head.kind == "yolo"]
-    outputs = network.layer_outputs(to_batch([photo()], graph)[0]) if heads else ()
+    outputs = network.layer_outputs(images) if heads else ()
     for head in heads:
         feeder = network.layers[head.index - 1]
         bias = feeder.bias.view(head.boxes_per_cell, -1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError
+from ..files import StrPath
 from .common import add_graph_options, report
 
 EXAMPLE = "cfgs/yolov3-tiny.cfg weights/yolov3-tiny.weights --image weights/dog.jpg"
@@ -35,43 +36,48 @@ def run(arguments: argparse.Namespace) -> int:
             f"{graph.path}: verifying it needs a CPU build of {graph.dialect.name}'s libdarknet.so. Give its path with "
             f"--library or {library_variable(graph.dialect.name)}. For pjreddie's, `apt install darknet` is enough."
         )
-    if arguments.weights:
-        return _verify(graph, arguments.weights, library, arguments.image)
-    from ..parity.seeded import seeded_network
-
-    with tempfile.TemporaryDirectory() as folder:
-        weights = Path(folder, "seeded.weights")
-        seeded_network(graph).save_weights(weights)
-        return _verify(graph, weights, library, arguments.image)
+    return _print_table(graph, _errors(graph, library, arguments.weights, arguments.image))
 
 
-def _verify(graph: Graph, weights: Path, library: str | Path, picture: str | None) -> int:
+def _errors(graph: Graph, library: StrPath, weights: StrPath | None, picture: str | None) -> list[list[float]]:
+    """For each layer, the plain network's error and, where it has that result, the tuned path's."""
     from ..images import to_pixels
-    from ..parity.compare import LAYER_TOLERANCE, known_darknet_bug, our_outputs, relative_error
+    from ..parity.compare import our_outputs, relative_error
     from ..parity.oracle import ask_darknet
-    from ..parity.seeded import seeded_image
+    from ..parity.seeded import seeded_image, seeded_network
     from ..placement import to_batch
     from ..weights import read_weights
 
-    arrays = read_weights(weights, graph)
-    if picture:
-        image = to_batch([to_pixels(picture, graph.input.channels)], graph)[0][0].numpy()
-    else:
-        image = seeded_image(graph)
-    answer = ask_darknet(library, graph, weights, image)
-    outputs = our_outputs(graph, arrays, image)
+    image = (
+        to_batch([to_pixels(picture, graph.input.channels)], graph)[0][0].numpy() if picture else seeded_image(graph)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        if weights is None:
+            weights = Path(folder, "seeded.weights")
+            seeded_network(graph, image=image).save_weights(weights)
+        outputs = our_outputs(graph, read_weights(weights, graph), image)
+        answer = ask_darknet(library, graph, weights, image)
+    return [
+        [relative_error(path[index], theirs) for path in outputs if index in path]
+        for index, theirs in enumerate(answer.layers)
+    ]
+
+
+def _print_table(graph: Graph, errors: list[list[float]]) -> int:
+    from ..parity.compare import LAYER_TOLERANCE, known_darknet_bug
+
     row = "{:>5}  {:13}  {:>13}  {:>8}  {:>8}  {}"
     print(row.format("layer", "type", "output WxHxC", "plain", "tuned", "").rstrip())
-    worst = {}
-    for layer, theirs in zip(graph.layers, answer.layers, strict=True):
-        errors = [relative_error(path[layer.index], theirs) for path in outputs if layer.index in path]
-        worst[layer.index] = max(errors)
-        plain, tuned, *_ = *(f"{error:.1e}" for error in errors), "-"
-        verdict = "ok" if max(errors) <= LAYER_TOLERANCE else "DIFFERS"
-        print(row.format(layer.index, layer.kind, str(layer.shape), plain, tuned, verdict))
-    differing = [layer for layer in graph.layers if worst[layer.index] > LAYER_TOLERANCE]
+    differing = [layer for layer in graph.layers if max(errors[layer.index]) > LAYER_TOLERANCE]
+    for layer in graph.layers:
+        plain, tuned, *_ = *(f"{error:.1e}" for error in errors[layer.index]), "-"
+        print(
+            row.format(
+                layer.index, layer.kind, str(layer.shape), plain, tuned, "DIFFERS" if layer in differing else "ok"
+            )
+        )
     if not differing:
-        print(f"All {len(worst)} layers match Darknet: the largest relative error is {max(worst.values()):.1e}.")
+        print(f"All {len(errors)} layers match Darknet: the largest relative error is {max(map(max, errors)):.1e}.")
         return 0
     bug = known_darknet_bug(differing[0])
     cause = f" That may be Darknet's fault: {bug}." if bug else ""

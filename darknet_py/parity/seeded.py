@@ -27,14 +27,15 @@ def seeded_image(graph: Graph, seed: int = 0) -> Floats:
     return np.random.default_rng(seed).random(graph.input, np.float32)
 
 
-def seeded_network(graph: Graph, seed: int = 0) -> Network:
-    """Random weights, scaled layer by layer so that the products have a size near 1, however deep the net."""
+def seeded_network(graph: Graph, seed: int = 0, image: Floats | None = None) -> Network:
+    """Random weights, scaled layer by layer so that the products on `image` have a size near 1 at any depth."""
+    image = seeded_image(graph, seed) if image is None else image
     random = np.random.default_rng(seed)
     arrays = [{array.name: _uniform(array, random) for array in layer.arrays} for layer in graph.layers]
     network = Network(graph, Weights(Header(graph.dialect.header_version), arrays))
     hooks = [layer.register_forward_pre_hook(_rescale) for layer in network.layers if isinstance(layer, Weighted)]
     with torch.no_grad():
-        network.layer_outputs(torch.from_numpy(seeded_image(graph, seed))[None])
+        network.layer_outputs(torch.from_numpy(image)[None])
     for hook in hooks:
         hook.remove()
     return network
