@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from darknet_py.cfg.graph import read_graph
 from darknet_py.parity.oracle import find_library
@@ -14,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 IN_CI = bool(os.environ.get("CI"))
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference models in ../shared are absent")
 
 

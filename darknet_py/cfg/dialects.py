@@ -15,6 +15,21 @@ class Dialect:
     region_logistic_classes: bool  # with softmax=0; otherwise class scores stay raw
     region_interleaved: bool  # the layer's output is [h, w, anchor, entry], with x and y raw
     region_classfix: bool  # classfix=-1 drops boxes whose objectness is under .5
+    region_area_weight: bool  # box deltas are multiplied by 2 - area
+    region_multi_label: bool  # with softmax=0, truths that share a box add their classes up
+    region_cost_has_slope: bool  # the printed loss includes the logistic's derivative
+    region_max_boxes: int
+    max_boxes: int
+    iou_normalizer: float
+    yolo_adds_collisions: bool  # otherwise the last truth's box delta wins
+    yolo_ignore_needs_class: bool  # only boxes with some class over .25 can be ignored
+    adam_epsilon: float
+    freezes_before_stop: bool  # otherwise layers before stopbackward still decay, and it never expires
+    skips_onlyforward: bool  # in every layer; otherwise only in heads
+    crops_to_augment: bool  # otherwise [region] and [yolo] pictures are placed whole on grey
+    scales_around_cfg_size: bool  # with random=1; otherwise sizes are 320 to 608
+    labels_beside_first: bool  # if there is also one under labels/
+    smallest_v1_side: float
     # Batch norm divides by sqrt(variance + first) + second. GPU builds agree; CPU builds do not.
     cpu_epsilons: tuple[float, float]
     epsilons: tuple[float, float] = (1e-5, 0.0)
@@ -33,6 +48,21 @@ PJREDDIE = Dialect(
     region_logistic_classes=True,
     region_interleaved=False,
     region_classfix=False,
+    region_area_weight=True,
+    region_multi_label=True,
+    region_cost_has_slope=False,
+    region_max_boxes=30,
+    max_boxes=90,
+    iou_normalizer=1.0,
+    yolo_adds_collisions=False,
+    yolo_ignore_needs_class=False,
+    adam_epsilon=1e-7,
+    freezes_before_stop=False,
+    skips_onlyforward=False,
+    crops_to_augment=False,
+    scales_around_cfg_size=False,
+    labels_beside_first=False,
+    smallest_v1_side=0.005,
     cpu_epsilons=(0.0, 1e-6),
 )
 ALEXEYAB = Dialect(
@@ -44,6 +74,21 @@ ALEXEYAB = Dialect(
     region_logistic_classes=False,
     region_interleaved=True,
     region_classfix=True,
+    region_area_weight=False,
+    region_multi_label=False,
+    region_cost_has_slope=True,
+    region_max_boxes=200,
+    max_boxes=200,
+    iou_normalizer=0.75,
+    yolo_adds_collisions=True,
+    yolo_ignore_needs_class=True,
+    adam_epsilon=1e-6,
+    freezes_before_stop=True,
+    skips_onlyforward=True,
+    crops_to_augment=True,
+    scales_around_cfg_size=True,
+    labels_beside_first=True,
+    smallest_v1_side=0.001,
     cpu_epsilons=(1e-5, 0.0),
 )
 DIALECTS = {dialect.name: dialect for dialect in (PJREDDIE, ALEXEYAB)}

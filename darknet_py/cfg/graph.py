@@ -11,9 +11,10 @@ from .dialects import ALEXEYAB, DIALECTS, PJREDDIE, Dialect, dialect_named
 from .header import read_header
 from .heads import Detection, Head, Region, Yolo
 from .layer import IMAGE, Layer, Shape, SizeError
-from .net import Net, Training
+from .net import Net
 from .shaping import Avgpool, Dropout, Maxpool, Reorg, Route, Shortcut, Upsample
 from .syntax import Option, Section, read_sections, warn_of
+from .training import Training
 from .values import MAX_INT
 from .weighted import Connected, Convolutional, Local
 
@@ -81,6 +82,11 @@ class Graph:
         """Whether pictures keep their proportions. YOLOv1 is trained on stretched ones, whatever the dialect."""
         return self.net.letter_box and not any(isinstance(head, Detection) for head in self.heads)
 
+    def with_net_keys(self, **values: int) -> "Graph":
+        """The graph that the cfg would give with these values in [net]."""
+        sections = [self.net.section, *(layer.section for layer in self.layers)]
+        return replace(_build(_with_net_keys(sections, **values), self.dialect), dialect_reason=self.dialect_reason)
+
     @property
     def weight_floats(self) -> int:
         return sum(layer.weight_floats for layer in self.layers)
@@ -106,7 +112,7 @@ def read_graph(
     sections = read_sections(cfg)
     _check_vocabulary(sections)
     if size:
-        sections = _resized(sections, *size)
+        sections = _with_net_keys(sections, width=size[0], height=size[1])
     try:
         graph = _build(sections, PJREDDIE)
     except SizeError as error:
@@ -182,10 +188,10 @@ def _infer_dialect(graph: Graph, weights: StrPath | None) -> tuple[Dialect, str]
     return PJREDDIE, "the default; nothing points to either fork"
 
 
-def _resized(sections: list[Section], width: int, height: int) -> list[Section]:
+def _with_net_keys(sections: list[Section], **values: int) -> list[Section]:
     net = sections[0]
-    sides = {name: Option(str(side), net.line, False) for name, side in (("width", width), ("height", height))}
-    return [replace(net, options=net.options | sides), *sections[1:]]
+    options = {name: Option(str(value), net.line, False) for name, value in values.items()}
+    return [replace(net, options=net.options | options), *sections[1:]]
 
 
 def _size_advice(sections: list[Section]) -> str:
@@ -196,7 +202,7 @@ def _size_advice(sections: list[Section]) -> str:
         fitting = []
         for width, height in dict.fromkeys((below, above)):
             with suppress(DarknetError):
-                _build(_resized(sections, width, height), PJREDDIE)
+                _build(_with_net_keys(sections, width=width, height=height), PJREDDIE)
                 fitting.append(f"{width}x{height}")
         if fitting:
             return f"Change the input's width and height from {net.width}x{net.height} to {' or '.join(fitting)}."

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from .dialects import ALEXEYAB, PJREDDIE, Dialect
 from .layer import Layer, Shape
 from .spec import key, names
+from .training import DetectionLearning, RegionLearning, YoloLearning
 from .values import flag, integer, list_of, natural, one_of, positive, real
 
 _DEFAULT_ANCHOR_SIDE = 0.5
-_LOSS_SCALES = names("coord_scale object_scale noobject_scale class_scale rescore")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Head(Layer):
-    passive_keys = Layer.passive_keys | names("jitter random max") | names("resize", ALEXEYAB)
-
     classes: int = key(positive, 20)
     num: int = key(positive, 1)
 
@@ -44,19 +42,18 @@ class Head(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class AnchoredHead(Head):
-    passive_keys = Head.passive_keys | names("map") | names("focal_loss", ALEXEYAB)
-
     anchors: tuple[float, ...] = key(list_of(real), ())
 
     @property
     def anchor_indices(self) -> Sequence[int]:
+        """The anchor of each box of a cell."""
         return range(self.num)
 
     @property
     def anchor_sizes(self) -> list[list[float]]:
-        """Width and height for each box of a cell."""
+        """Width and height of all `num` anchors."""
         given = dict(enumerate(self.anchors))
-        return [[given.get(2 * index + side, _DEFAULT_ANCHOR_SIDE) for side in (0, 1)] for index in self.anchor_indices]
+        return [[given.get(2 * index + side, _DEFAULT_ANCHOR_SIDE) for side in (0, 1)] for index in range(self.num)]
 
     def infer_shape(self) -> Shape:
         needed = (self.classes + 5) * self.boxes_per_cell
@@ -84,16 +81,8 @@ class Yolo(AnchoredHead):
     """YOLOv3 and later. Anchors are in input pixels."""
 
     section_names = ("yolo",)
-    passive_keys = (
-        AnchoredHead.passive_keys
-        | names("ignore_thresh truth_thresh")
-        | names(
-            """iou_loss iou_thresh iou_thresh_kind iou_normalizer obj_normalizer cls_normalizer delta_normalizer
-            max_delta objectness_smooth label_smooth_eps counters_per_class show_details
-            embedding_layer track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm""",
-            ALEXEYAB,
-        )
-    )
+    training_spec = YoloLearning
+    passive_keys = names("track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm", ALEXEYAB)
 
     mask: tuple[int, ...] = key(list_of(natural), ())
     scale_x_y: float = key(real, 1.0, fork=ALEXEYAB)
@@ -129,8 +118,8 @@ class Region(AnchoredHead):
     """YOLOv2. Anchors are in cells."""
 
     section_names = ("region",)
-    passive_keys = AnchoredHead.passive_keys | _LOSS_SCALES | names("thresh bias_match absolute mask_scale log sqrt")
-    refused_keys = dict(Layer.refused_keys) | {"tree": None}
+    training_spec = RegionLearning
+    refused_keys = Layer.refused_keys | names("tree")
 
     coords: int = key(positive, 4)
     softmax: bool = key(flag, False)
@@ -147,7 +136,7 @@ class Detection(Head):
     """YOLOv1. Its input is flat: all class scores, then all confidences, then all boxes."""
 
     section_names = ("detection",)
-    passive_keys = Head.passive_keys | _LOSS_SCALES | names("forced reorg")
+    training_spec = DetectionLearning
 
     classes: int = key(positive, 1)
     coords: int = key(positive, 1)

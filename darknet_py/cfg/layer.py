@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from ..errors import DarknetError
 from .dialects import ALEXEYAB, Dialect
 from .spec import Spec, names
+from .training import Learning
 from .values import one_of
 
 IMAGE = -1  # the source index of the network's input
@@ -55,11 +56,8 @@ class SizeError(DarknetError):
 @dataclass(frozen=True, kw_only=True)
 class Layer(Spec):
     section_names: ClassVar[tuple[str, ...]]
-    passive_keys = names("learning_rate stopbackward onlyforward clip truth smooth dontsave") | names(
-        "dont_update burnin_update train_only_bn", ALEXEYAB
-    )
-    # These leave part of a layer at its random start.
-    refused_keys: ClassVar[Mapping[str, str | None]] = {"dontload": "0", "dontloadscales": "0", "numload": "0"}
+    training_spec: ClassVar[type[Learning]] = Learning
+    refused_keys = names("dontload dontloadscales numload")  # they leave part of a layer at its random start
 
     index: int
     shapes: Mapping[int, Shape] = field(compare=False, repr=False)  # of the image and the layers, by index
@@ -67,6 +65,10 @@ class Layer(Spec):
     @property
     def kind(self) -> str:
         return self.section_names[0]
+
+    @cached_property
+    def learning(self) -> Learning:
+        return self.training_spec.read(self.section, self.dialect)
 
     @cached_property
     def sources(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from .dialects import ALEXEYAB, PJREDDIE, Dialect
 from .layer import Activated, Layer, Shape, SizeError, activation_name
 from .spec import key, names
+from .training import DropoutLearning
 from .values import flag, integer, list_of, natural, positive, real
 
 
@@ -20,10 +21,8 @@ def _shrunk(layer: Layer, factor: int) -> tuple[int, int]:
 @dataclass(frozen=True, kw_only=True)
 class Maxpool(Layer):
     section_names = ("maxpool", "max")
-    passive_keys = Layer.passive_keys | names("out_channels", ALEXEYAB)
-    refused_keys = dict(Layer.refused_keys) | dict.fromkeys(
-        ("maxpool_depth", "maxpool_zero_nonmax", "antialiasing"), "0"
-    )
+    passive_keys = names("out_channels", ALEXEYAB)
+    refused_keys = Layer.refused_keys | names("maxpool_depth maxpool_zero_nonmax antialiasing", ALEXEYAB)
 
     stride: int = key(positive, 1)
     stride_x: int = key(positive, lambda above: above.stride, fork=ALEXEYAB)
@@ -53,7 +52,7 @@ class Avgpool(Layer):
 @dataclass(frozen=True, kw_only=True)
 class Dropout(Layer):
     section_names = ("dropout",)
-    passive_keys = Layer.passive_keys | names("dropblock dropblock_size_rel dropblock_size_abs", ALEXEYAB)
+    training_spec = DropoutLearning
 
     probability: float = key(real, lambda above: above.dialect.dropout_probability)
 
@@ -70,7 +69,7 @@ class Dropout(Layer):
 @dataclass(frozen=True, kw_only=True)
 class Route(Layer):
     section_names = ("route",)
-    passive_keys = Layer.passive_keys | names("stream wait_stream", ALEXEYAB)
+    passive_keys = names("stream wait_stream", ALEXEYAB)
 
     layers: tuple[int, ...] = key(list_of(integer))
     groups: int = key(positive, 1, fork=ALEXEYAB)
@@ -105,8 +104,8 @@ class Route(Layer):
 @dataclass(frozen=True, kw_only=True)
 class Shortcut(Activated):
     section_names = ("shortcut",)
-    passive_keys = Layer.passive_keys | names("weights_normalization", ALEXEYAB)
-    refused_keys = dict(Layer.refused_keys) | {"weights_type": "none"}
+    passive_keys = names("weights_normalization", ALEXEYAB)
+    refused_keys = Layer.refused_keys | names("weights_type", ALEXEYAB)
 
     activation: str = key(activation_name, "linear")
     addends: tuple[int, ...] = key(list_of(integer), name="from")

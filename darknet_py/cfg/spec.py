@@ -1,6 +1,6 @@
 """A spec is a dataclass whose fields declare a section's keys: their types, defaults and forks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import cache
 from types import SimpleNamespace
@@ -11,6 +11,10 @@ from .dialects import Dialect
 from .syntax import Section
 
 REQUIRED: Any = object()
+Words = dict[str, Dialect | None]  # each with the only Darknet that has it
+# The value that turns a refused key off, where it is not 0.
+_OFF = {"weights_type": "none", "iou_thresh_kind": "iou", "loss_scale": "1", "time_steps": "1"}
+_OFF |= dict.fromkeys(("share_index", "embedding_layer", "tree", "map"), "")
 
 
 class Key(NamedTuple):
@@ -30,17 +34,19 @@ def key(
     return field(metadata={"key": Key(read, default, fork, name)})
 
 
-def names(words: str, fork: Dialect | None = None) -> dict[str, Dialect | None]:
-    """A row of a table of words, each with the only Darknet that has it."""
+def names(words: str, fork: Dialect | None = None) -> Words:
     return dict.fromkeys(words.split(), fork)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    # Keys that Darknet reads but that leave a forward pass as it is: training, logging and memory settings.
-    passive_keys: ClassVar[Mapping[str, Dialect | None]] = {}
-    # Keys that would change a forward pass and are not implemented, each with the value that turns it off.
-    refused_keys: ClassVar[Mapping[str, str | None]] = {}
+    # Keys that Darknet reads and that change nothing here.
+    passive_keys: ClassVar[Words] = {}
+    # Keys that would change the result and are not implemented.
+    refused_keys: ClassVar[Words] = {}
+    refusal = "changes what [{section}] computes, and is not supported. Remove it only if the weights were trained without it."
+    # The spec of the same section's training keys.
+    training_spec: ClassVar[type["Spec"] | None] = None
 
     section: Section = field(compare=False, repr=False)
     dialect: Dialect = field(repr=False)
@@ -48,11 +54,9 @@ class Spec:
     @classmethod
     def read(cls, section: Section, dialect: Dialect, **context: Any) -> Self:
         for name, option in section.options.items():
-            if name in cls.refused_keys and option.value != cls.refused_keys[name]:
-                raise DarknetError(
-                    f"{section.place(name)}: {name}={quoted(option.value)} changes what [{section.name}] computes, "
-                    "and is not supported. Remove it only if the weights were trained without it."
-                )
+            if name in cls.refused_keys and option.value.removesuffix(".0") != _OFF.get(name, "0"):
+                refusal = cls.refusal.format(section=section.name)
+                raise DarknetError(f"{section.place(name)}: {name}={quoted(option.value)} {refusal}")
         values = SimpleNamespace(dialect=dialect)
         for name, (attribute, declaration) in cls._declared_keys().items():
             setattr(values, attribute, _value(section, name, declaration, values))
@@ -66,9 +70,11 @@ class Spec:
         return {declaration.name or name: (name, declaration) for name, declaration in declared}
 
     @classmethod
-    def known_keys(cls) -> dict[str, Dialect | None]:
+    @cache
+    def known_keys(cls) -> Words:
         declared = {name: declaration.fork for name, (_, declaration) in cls._declared_keys().items()}
-        return {**dict.fromkeys(cls.refused_keys), **cls.passive_keys, **declared}
+        for_training = cls.training_spec.known_keys() if cls.training_spec else {}
+        return for_training | cls.refused_keys | cls.passive_keys | declared
 
     def settings(self) -> dict[str, Any]:
         """Every declared key with its value, defaults included."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from .dialects import ALEXEYAB
 from .layer import Activated, Array, Layer, Shape, SizeError, activation_name
 from .spec import key, names
+from .training import ConvolutionalLearning
 from .values import flag, natural, positive
 
 
@@ -33,17 +34,9 @@ class Weighted(Activated):
 @dataclass(frozen=True, kw_only=True)
 class Convolutional(Weighted):
     section_names = ("convolutional", "conv")
-    passive_keys = (
-        Layer.passive_keys
-        | names("dot")
-        | names("assisted_excitation grad_centr reverse angle bin_output stream wait_stream", ALEXEYAB)
-        | names("sway rotate stretch stretch_sway", ALEXEYAB)
-    )
-    refused_keys = (
-        dict(Layer.refused_keys)
-        | dict.fromkeys(("binary", "xnor", "antialiasing", "coordconv"), "0")
-        | {"share_index": None}
-    )
+    training_spec = ConvolutionalLearning
+    passive_keys = names("bin_output stream wait_stream", ALEXEYAB)
+    refused_keys = Layer.refused_keys | names("binary xnor") | names("antialiasing coordconv share_index", ALEXEYAB)
 
     filters: int = key(positive, 1)
     size: int = key(positive, 1)

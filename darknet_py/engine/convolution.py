@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cfg.weighted import Convolutional
-from ..nn.activations import ACTIVATIONS
+from ..nn.activations import IN_PLACE
 
 
 def _mish_on_cpu(x: Tensor) -> Tensor:
@@ -18,11 +18,8 @@ def _mish_on_cpu(x: Tensor) -> Tensor:
     return x.addcdiv_(x, torch.addcmul(x.new_ones(()), grown, grown, out=grown), value=-2)
 
 
-_IN_PLACE: dict[str, Callable[[Tensor], Tensor]] = {
-    **ACTIVATIONS,
-    "leaky": lambda x: F.leaky_relu_(x, 0.1),
-    "relu": torch.relu_,
-    "logistic": torch.sigmoid_,
+_FOR_INFERENCE: dict[str, Callable[[Tensor], Tensor]] = {
+    **IN_PLACE,
     "swish": lambda x: F.silu(x, inplace=True),
     "mish": lambda x: _mish_on_cpu(x) if x.is_cpu and x.dtype == torch.float32 else F.mish(x, inplace=True),
 }
@@ -69,11 +66,11 @@ class FoldedConvolution:
             )
         else:
             y = F.conv2d(*operands, groups)
-        return _IN_PLACE[self.spec.activation](y)
+        return _FOR_INFERENCE[self.spec.activation](y)
 
     def __call__(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         y = self.convolve_and_activate(x)
-        return y if addend is None else _IN_PLACE[self.shortcut_activation](y.add_(addend))
+        return y if addend is None else _FOR_INFERENCE[self.shortcut_activation](y.add_(addend))
 
 
 class OneDnnConvolution(FoldedConvolution):
@@ -95,7 +92,7 @@ class OneDnnConvolution(FoldedConvolution):
         activation = self.spec.activation
         post_op = _POST_OPS.get(activation, _POST_OPS["linear"])
         y: Tensor = self.operator.default(x, self.weight, self.bias, *self.geometry, *post_op)
-        return y if activation in _POST_OPS else _IN_PLACE[activation](y)
+        return y if activation in _POST_OPS else _FOR_INFERENCE[activation](y)
 
     def __call__(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
@@ -103,4 +100,4 @@ class OneDnnConvolution(FoldedConvolution):
         if addend is None or self.spec.activation != "linear":
             return super().__call__(x, addend)
         y = self.operator.binary(x, addend, self.weight, self.bias, *self.geometry, "add", None, None, [], None)
-        return _IN_PLACE[self.shortcut_activation](y)
+        return _FOR_INFERENCE[self.shortcut_activation](y)

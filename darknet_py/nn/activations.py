@@ -23,6 +23,15 @@ def _share_of_channels(x: Tensor) -> Tensor:
     return x / (x.sum(1, keepdim=True) + _CHANNEL_EPSILON)
 
 
+def _gelu(x: Tensor) -> Tensor:
+    """Darknet takes the slope at the output instead of the input."""
+    y = F.gelu(x.detach(), approximate="tanh")
+    if not x.requires_grad:
+        return y
+    slope: Tensor = torch.ops.aten.gelu_backward(torch.ones_like(y), y, approximate="tanh")
+    return y + slope * (x - x.detach())
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda x: x,
     "leaky": lambda x: F.leaky_relu(x, 0.1),
@@ -36,7 +45,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "elu": F.elu,
     "selu": lambda x: 1.0507 * F.elu(x, 1.6732),
-    "gelu": lambda x: F.gelu(x, approximate="tanh"),
+    "gelu": _gelu,
     "swish": F.silu,
     "mish": F.mish,
     "hard_mish": lambda x: x * (x / 2 + 1).clamp(0, 1),
@@ -48,3 +57,6 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "normalize_channels_softmax": lambda x: _share_of_channels(x.exp()),
     "normalize_channels_softmax_maxval": lambda x: _share_of_channels((x - x.amax(1, keepdim=True)).exp()),
 }
+
+# For a tensor that nothing else reads. These need only their output for the backward pass.
+IN_PLACE = ACTIVATIONS | {"leaky": lambda x: F.leaky_relu_(x, 0.1), "relu": torch.relu_, "logistic": torch.sigmoid_}

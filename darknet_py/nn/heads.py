@@ -46,46 +46,61 @@ class Head(LayerModule[Spec]):
     def scores(self, activated: Tensor) -> Tensor:
         return activated[..., OBJECTNESS, None] * activated[..., OBJECTNESS + 1 :]
 
+    def boxes(self, activated: Tensor, cell_y: Tensor, cell_x: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
+        centres = torch.stack([(cell_x + activated[..., 0]) / grid[1], (cell_y + activated[..., 1]) / grid[0]], -1)
+        return torch.cat([centres, self.sides(activated[..., 2:4], box, grid, net)], -1)
+
+    def all_boxes(self, activated: Tensor, net: Size) -> Tensor:
+        axes = [torch.arange(length, device=activated.device) for length in activated.shape[1:4]]
+        cell_y, cell_x, box = torch.meshgrid(axes, indexing="ij")
+        return self.boxes(activated, cell_y, cell_x, box, grid_of(activated), net)
+
     def decode(self, x: Tensor, net: Size) -> tuple[Tensor, Tensor]:
         """All boxes, (N, M, 4), and their scores, (N, M, classes)."""
-        rows = self.rows(x)
-        axes = [torch.arange(length, device=x.device) for length in rows.shape[1:4]]
-        cell_y, cell_x, box = torch.meshgrid(axes, indexing="ij")
-        boxes, scores = self._decode(rows, cell_y, cell_x, box, (rows.shape[1], rows.shape[2]), net)
-        return boxes.flatten(1, 3), scores.flatten(1, 3)
+        activated = self.activate(self.rows(x))
+        return self.all_boxes(activated, net).flatten(1, 3), self.scores(activated).flatten(1, 3)
 
     def candidates(self, x: Tensor, net: Size, threshold: float) -> Candidates:
         rows = self.rows(x)
         where = self.promising(rows[..., OBJECTNESS].float(), threshold).nonzero(as_tuple=True)
         image, cell_y, cell_x, box = where
-        boxes, scores = self._decode(rows[where].float(), cell_y, cell_x, box, (rows.shape[1], rows.shape[2]), net)
+        activated = self.activate(rows[where].float())
+        boxes, scores = self.boxes(activated, cell_y, cell_x, box, grid_of(rows), net), self.scores(activated)
         is_box = boxes.isfinite().all(1, keepdim=True)  # a wild width overflows exp
         row, classes = ((scores > threshold) & is_box).nonzero(as_tuple=True)
         return Candidates(image[row], boxes[row], scores[row, classes], classes)
 
-    def _decode(
-        self, rows: Tensor, cell_y: Tensor, cell_x: Tensor, box: Tensor, grid: Size, net: Size
-    ) -> tuple[Tensor, Tensor]:
-        activated = self.activate(rows)
-        centres = torch.stack([(cell_x + activated[..., 0]) / grid[1], (cell_y + activated[..., 1]) / grid[0]], -1)
-        return torch.cat([centres, self.sides(activated[..., 2:4], box, grid, net)], -1), self.scores(activated)
+
+def grid_of(rows: Tensor) -> Size:
+    return rows.shape[1], rows.shape[2]
 
 
 class AnchoredHead(Head[AnchoredSpec]):
-    anchors: Tensor
+    all_anchors: Tensor
+    anchor_indices: Tensor
+    anchors: Tensor  # for each box of a cell
 
     def __init__(self, spec: AnchoredSpec, arrays: LayerArrays) -> None:
         super().__init__(spec, arrays)
-        self.register_buffer("anchors", torch.tensor(spec.anchor_sizes, dtype=torch.float32), persistent=False)
+        all_anchors, indices = torch.tensor(spec.anchor_sizes, dtype=torch.float32), torch.tensor(spec.anchor_indices)
+        for name, tensor in (
+            ("all_anchors", all_anchors),
+            ("anchor_indices", indices),
+            ("anchors", all_anchors[indices]),
+        ):
+            self.register_buffer(name, tensor, persistent=False)
 
     def rows(self, x: Tensor) -> Tensor:
         return torch.unflatten(x.permute(0, 2, 3, 1), 3, (self.spec.boxes_per_cell, -1))
 
+    def unrows(self, rows: Tensor) -> Tensor:
+        return rows.flatten(3).permute(0, 3, 1, 2)
+
     def forward(self, x: Tensor) -> Tensor:
-        return self.activate(self.rows(x)).flatten(3).permute(0, 3, 1, 2)
+        return self.unrows(self.activate(self.rows(x)))
 
 
-def _relative(sides: Tensor, size: Size) -> Tensor:
+def relative(sides: Tensor, size: Size) -> Tensor:
     return torch.stack([sides[..., 0] / size[1], sides[..., 1] / size[0]], -1)
 
 
@@ -100,7 +115,7 @@ class Yolo(AnchoredHead[specs.Yolo]):
         return torch.cat([centres, rows[..., 2:4], self._squash(rows[..., OBJECTNESS:])], -1)
 
     def sides(self, entries: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
-        return _relative((4 * entries.square() if self.spec.new_coords else entries.exp()) * self.anchors[box], net)
+        return relative((4 * entries.square() if self.spec.new_coords else entries.exp()) * self.anchors[box], net)
 
     def promising(self, objectness: Tensor, threshold: float) -> Tensor:
         return self._squash(objectness) > threshold
@@ -122,7 +137,7 @@ class Region(AnchoredHead[specs.Region]):
         return torch.cat([rows[..., :2].sigmoid(), rows[..., 2:4], *tail], -1)
 
     def sides(self, entries: Tensor, box: Tensor, grid: Size, net: Size) -> Tensor:
-        return _relative(entries.exp() * self.anchors[box], grid)
+        return relative(entries.exp() * self.anchors[box], grid)
 
     def promising(self, objectness: Tensor, threshold: float) -> Tensor:
         if self.spec.background or not (self.spec.softmax or self.spec.dialect.region_logistic_classes):

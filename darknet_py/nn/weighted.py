@@ -1,5 +1,7 @@
 """Modules of the layers that have weights."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import torch
@@ -7,11 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cfg import weighted as specs
-from .activations import ACTIVATIONS
+from .activations import IN_PLACE
 from .module import LayerModule, implements
 
 Spec = TypeVar("Spec", bound=specs.Weighted)
-_ROLLING_MOMENTUM = 0.01
+ROLLING_MOMENTUM = 0.01
+TRAINING_EPSILON = 1e-5
 
 
 class Weighted(LayerModule[Spec]):
@@ -22,6 +25,10 @@ class Weighted(LayerModule[Spec]):
     scale: Tensor
     rolling_mean: Tensor
     rolling_variance: Tensor
+    # Training over several processes replaces this.
+    batch_norm: Callable[..., Tensor] = staticmethod(
+        partial(F.batch_norm, training=True, momentum=ROLLING_MOMENTUM, eps=TRAINING_EPSILON)
+    )
 
     def product(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -41,13 +48,11 @@ class Weighted(LayerModule[Spec]):
         if not self.normalizes:
             y = y + self.bias.view(len(self.bias), *self.bias.shape[1:] or (1, 1)).to(y.dtype)
         elif self.training:
-            y = F.batch_norm(
-                y, self.rolling_mean, self.rolling_variance, self.scale, self.bias, True, _ROLLING_MOMENTUM
-            )
+            y = self.batch_norm(y, self.rolling_mean, self.rolling_variance, self.scale, self.bias)
         else:
             factor, offset = self.batch_norm_as_affine()
             y = torch.addcmul(offset[:, None, None], y, factor[:, None, None])
-        return ACTIVATIONS[self.spec.activation](y)
+        return IN_PLACE[self.spec.activation](y)
 
 
 @implements(specs.Convolutional)

@@ -4,14 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection, Yolo
-from ..cfg.syntax import Option, write_sections
+from ..cfg.syntax import write_sections
 from ..errors import DarknetError
 from ..files import StrPath
 from ..weights import Floats
@@ -74,6 +74,5 @@ def ask_darknet(
 
 def _single_image_cfg(graph: Graph) -> str:
     """The cfg's own keys and values, without the comments and line ends that trip Darknet, at batch 1."""
-    net = graph.net.section
-    single = dict.fromkeys(("batch", "subdivisions"), Option("1", net.line, False))
-    return write_sections([replace(net, options=net.options | single), *(layer.section for layer in graph.layers)])
+    single = graph.with_net_keys(batch=1, subdivisions=1)
+    return write_sections([spec.section for spec in (single.net, *single.layers)])

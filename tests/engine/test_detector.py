@@ -10,8 +10,7 @@ import darknet_py
 from darknet_py import DarknetError, DarknetWarning, Detector
 from darknet_py.parity.compare import unmatched
 
-from ..support import as_rows, conv, detector_cfg, net, noise, write_model, yolo
-from .test_program import needs_gpu
+from ..support import as_rows, conv, detector_cfg, needs_gpu, net, noise, write_model, yolo
 
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 

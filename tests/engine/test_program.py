@@ -12,9 +12,8 @@ from darknet_py.placement import to_batch
 from darknet_py.weights import read_weights
 
 from ..parity.miniatures import COUNT, miniature
-from ..support import ROOT, conv, net, noise, section, write_cfg, write_model
+from ..support import ROOT, conv, needs_gpu, net, noise, section, write_cfg, write_model
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 CFGS = {f"{dialect}-{n}": miniature(dialect, n) for dialect in ("pjreddie", "alexeyab") for n in range(0, COUNT, 3)}
 CFGS["activations"] = net(9, 7) + "".join(
     conv(4) + conv(4, activation=first) + section("shortcut", from_=-2, activation=second)

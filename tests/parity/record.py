@@ -1,4 +1,4 @@
-"""Records the real Darknet's answers for the miniature nets: python -m tests.parity.record DIALECT LIBRARY"""
+"""Records the real Darknet's answers for the miniatures and head cases: python -m tests.parity.record DIALECT LIBRARY"""
 
 import hashlib
 import sys
@@ -13,6 +13,7 @@ from darknet_py.parity.oracle import Answer, ask_darknet
 from darknet_py.parity.seeded import seeded_image
 
 from ..support import write_model
+from . import head_cases
 from .miniatures import COUNT, miniature
 
 FOLDER = Path(__file__).with_name("recorded")
@@ -52,6 +53,11 @@ def recorded(dialect, number, case):
         return Answer(list(stored[f"{number}.layers"]), stored[f"{number}.detections"])
 
 
+def recorded_deltas(dialect):
+    with np.load(FOLDER / f"{dialect}.npz") as stored:
+        return [stored[f"delta.{number}"] for number in range(head_cases.COUNT)]
+
+
 def main(dialect, library):
     arrays = {}
     for number in range(COUNT):
@@ -62,6 +68,11 @@ def main(dialect, library):
             arrays[f"{number}.sizes"] = [layer.size for layer in answer.layers]
             arrays[f"{number}.layers"] = [sample(layer) for layer in answer.layers]
             arrays[f"{number}.detections"] = answer.detections
+    with tempfile.TemporaryDirectory() as folder:
+        cases = [
+            head_cases.HeadCase.make(dialect, number, Path(folder, str(number))) for number in range(head_cases.COUNT)
+        ]
+        arrays |= {f"delta.{number}": answer for number, answer in enumerate(head_cases.ask(library, cases))}
     np.savez_compressed(FOLDER / f"{dialect}.npz", **arrays)
 
 

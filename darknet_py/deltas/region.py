@@ -1,0 +1,54 @@
+"""[region]: YOLOv2's deltas."""
+
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from ..boxes import area, iou, shape_iou
+from ..cfg.training import RegionLearning
+from ..nn.heads import Region, Size, grid_of, relative
+from .common import Collisions, Delta, Statistics, Truths, focal_factor, pick
+
+_PRIOR_UNTIL_SEEN = 12800
+_PRIOR_SCALE = 0.01
+
+
+def region_delta(head: Region, x: Tensor, truth_rows: Tensor, net: Size, seen: int) -> Delta:
+    spec, dialect, options = head.spec, head.spec.dialect, cast(RegionLearning, head.spec.learning)
+    rows = head.activate(head.rows(x))
+    grid = grid_of(rows)
+    truths = Truths.on_grid(truth_rows, spec.classes, grid)
+    outputs, boxes = rows.flatten(1, 3), head.all_boxes(rows, net).flatten(1, 3)
+
+    delta = torch.zeros_like(outputs)
+    ignored = truths.best_overlap(boxes)[0] > options.thresh
+    delta[..., 4] = torch.where(ignored, 0, -options.noobject_scale * outputs[..., 4])
+    if seen < _PRIOR_UNTIL_SEEN:  # every box is drawn to its cell's centre and its anchor
+        delta[..., :2] = _PRIOR_SCALE * (0.5 - outputs[..., :2])
+        delta[..., 2:4] = -_PRIOR_SCALE * outputs[..., 2:4]
+
+    anchors = relative(head.anchors, grid)
+    in_cell = pick(boxes.view(len(x), -1, spec.num * 4), truths.cell).unflatten(2, (spec.num, 4))
+    chosen = shape_iou(anchors if options.bias_match else in_cell[..., 2:], truths.boxes[:, :, None, 2:]).argmax(-1)
+    hits = Collisions(truths.cell * spec.num + chosen, truths.real)
+    at_hits, overlap = pick(outputs, hits.slots), iou(pick(boxes, hits.slots), truths.boxes)
+
+    target = torch.cat([truths.in_cell, (truths.boxes[..., 2:] / anchors[chosen]).log()], -1)
+    weight = 2 - area(truths.boxes)[..., None] if dialect.region_area_weight else 1
+    box = options.coord_scale * weight * (target - at_hits[..., :4])
+    objectness = options.object_scale * ((overlap[..., None] if options.rescore else 1) - at_hits[..., 4:5])
+    multi_label = dialect.region_multi_label and not spec.softmax
+    labels = hits.any(truths.one_hot).to(x.dtype) if multi_label else truths.one_hot
+    classes = options.class_scale * (labels - at_hits[..., 5:])
+    if options.focal_loss:
+        classes = classes * focal_factor(at_hits[..., 5:], truths.one_hot)
+    delta = hits.write(delta, hits.last(torch.cat([box, objectness, classes], -1)))
+
+    cost = delta.square().sum()
+    for squashed in (slice(0, 2), slice(4, 5)):
+        delta[..., squashed] *= outputs[..., squashed] * (1 - outputs[..., squashed])
+    if dialect.region_cost_has_slope:
+        cost = delta.square().sum()
+    statistics = Statistics.of(truths.real, overlap, at_hits, truths.one_hot, outputs[..., 4])
+    return Delta(head.unrows(delta.reshape(rows.shape)), cost, statistics)
