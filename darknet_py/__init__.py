@@ -6,15 +6,22 @@ from typing import TYPE_CHECKING
 from .errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
+    from .deltas.loss import DarknetLoss
     from .detections import Detections
     from .engine.detector import Detector
     from .nn.network import Network, load
 
 __version__ = "0.1.0"
-__all__ = ["DarknetError", "DarknetWarning", "Detections", "Detector", "Network", "load"]
+__all__ = ["DarknetError", "DarknetLoss", "DarknetWarning", "Detections", "Detector", "Network", "load"]
 
 # Imported on first use, so that reading a cfg does not wait for torch.
-_HOMES = {"Detections": ".detections", "Detector": ".engine.detector", "Network": ".nn.network", "load": ".nn.network"}
+_HOMES = {
+    "DarknetLoss": ".deltas.loss",
+    "Detections": ".detections",
+    "Detector": ".engine.detector",
+    "Network": ".nn.network",
+    "load": ".nn.network",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,10 +1,12 @@
 """Pictures as upright H×W×C uint8 arrays. No torch."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from .errors import DarknetError
 from .files import StrPath, reading
@@ -35,19 +37,31 @@ def to_pixels(picture: Picture, channels: int) -> Pixels:
     return _convert(Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels), channels, "The array")
 
 
+def upright_size(path: StrPath) -> tuple[int, int]:
+    """Width and height, without decoding."""
+    with _opened(path) as image:
+        is_sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if is_sideways else image.size
+
+
 def _read(path: StrPath, channels: int) -> Pixels:
+    with _opened(path) as image:
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+    return _convert(image, channels, str(path))
+
+
+@contextmanager
+def _opened(path: StrPath) -> Iterator[Image.Image]:
     with reading(path) as file:
         try:
-            image = Image.open(file)
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
+            yield Image.open(file)
         except UnidentifiedImageError:
             raise DarknetError(f"{path}: this is not a picture in a known format. Save it as JPEG or PNG.") from None
         except Image.DecompressionBombError as error:
             raise DarknetError(f"{path}: {error} Scale it down or cut it up.") from None
         except Exception as error:  # Pillow's decoders raise many types on damaged data
             raise DarknetError(f"{path}: the picture is damaged ({error}). Copy or export it again.") from error
-    return _convert(image, channels, str(path))
 
 
 def _convert(image: Image.Image, channels: int, name: str) -> Pixels:

@@ -25,14 +25,17 @@ def find_pictures(inputs: Iterable[str]) -> list[str]:
     return pictures
 
 
+def locate(written: str, named_in: str) -> str | None:
+    """A relative path counts from the working directory, as in Darknet, or else from the file that names it."""
+    written = written.strip('"')  # as Windows copies a path
+    spellings = (written, written.replace("\\", "/"))
+    places = (os.path.join(folder, spelling) for folder in ("", os.path.dirname(named_in)) for spelling in spellings)
+    return next(filter(os.path.exists, places), None)
+
+
 def read_list(path: str) -> list[str]:
-    """Relative paths count from the working directory, as in Darknet, or else from the list's folder."""
-    pictures = []
-    for line in filter(None, read_entries(path, "list of pictures", MAX_LIST_MEGABYTES)):
-        written = line.strip('"')  # as Windows copies a path
-        spellings = (written, written.replace("\\", "/"))
-        places = (os.path.join(folder, spelling) for folder in ("", os.path.dirname(path)) for spelling in spellings)
-        pictures.append(next(filter(os.path.exists, places), written))
+    lines = filter(None, read_entries(path, "list of pictures", MAX_LIST_MEGABYTES))
+    pictures = [locate(line, path) or line for line in lines]
     if pictures and not any(map(os.path.exists, pictures)):
         raise DarknetError(
             f"{path}: none of its lines is an existing picture, such as {pictures[0][:200]!r}. "

@@ -1,6 +1,8 @@
 """.weights files as named arrays, laid out as the layer specs say. No torch."""
 
 import math
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import BinaryIO
@@ -36,20 +38,53 @@ def read_weights(path: StrPath, graph: Graph) -> Weights:
     return Weights(header, layers)
 
 
+def read_starting_weights(path: StrPath, graph: Graph, random: np.random.Generator) -> tuple[Weights, str]:
+    """For training, a backbone or a net with another class count will do too. Also says what was loaded."""
+    header, length = read_header(path)
+    if length == 4 * graph.weight_floats:
+        return read_weights(path, graph), "all layers"
+    ends = list(accumulate(4 * layer.weight_floats for layer in graph.layers))
+    if length and length in ends:
+        stored = {layer: layer.weight_floats for layer, end in zip(graph.layers, ends, strict=True) if end <= length}
+        loaded = f"layers 0 to {len(stored) - 1}; stopped at {_described(graph.layers[len(stored)])}"
+    elif length % 4 == 0 and (classes := _fitting_classes(graph, length // 4)):
+        growth = _floats_per_class(graph)
+        stored = {
+            layer: layer.weight_floats + (classes - graph.classes) * growth.get(layer, 0) for layer in graph.layers
+        }
+        skipped = " and ".join(map(_described, growth))
+        loaded = f"made for {classes} classes: loading stopped at {skipped}, which start afresh; all other layers fit"
+    else:
+        raise DarknetError(_misfit(path, graph, length))
+    weights = initial_weights(graph, random)
+    with reading(path) as file:
+        file.seek(header.layout.size)
+        for layer, floats in stored.items():
+            if floats == layer.weight_floats:
+                weights.layers[layer.index] = {array.name: _read_array(file, array, header) for array in layer.arrays}
+            else:
+                file.seek(4 * floats, os.SEEK_CUR)
+    return weights, loaded
+
+
 def write_weights(path: StrPath, graph: Graph, weights: Weights) -> None:
     with writing(path) as file:
-        file.write(weights.header.to_bytes())
-        for layer, arrays in zip(graph.layers, weights.layers, strict=True):
-            for array in layer.arrays:
-                values = arrays[array.name]
-                if values.shape != array.shape:
-                    raise layer.problem(
-                        f"its {array.name} has shape {values.shape} but the cfg gives {array.shape}. "
-                        "Load a cfg that describes the changed network."
-                    )
-                if _is_transposed(array, weights.header):
-                    values = np.moveaxis(values, 0, -1)
-                file.write(np.ascontiguousarray(values, "<f4").data)
+        file.writelines(file_chunks(graph, weights))
+
+
+def file_chunks(graph: Graph, weights: Weights) -> Iterator[bytes | memoryview]:
+    yield weights.header.to_bytes()
+    for layer, arrays in zip(graph.layers, weights.layers, strict=True):
+        for array in layer.arrays:
+            values = arrays[array.name]
+            if values.shape != array.shape:
+                raise layer.problem(
+                    f"its {array.name} has shape {values.shape} but the cfg gives {array.shape}. "
+                    "Load a cfg that describes the changed network."
+                )
+            if _is_transposed(array, weights.header):
+                values = np.moveaxis(values, 0, -1)
+            yield np.ascontiguousarray(values, "<f4").data
 
 
 def require_sound(path: StrPath, graph: Graph, weights: Weights) -> None:
@@ -124,13 +159,19 @@ def _misfit(path: StrPath, graph: Graph, length: int) -> str:
     )
 
 
+def _floats_per_class(graph: Graph) -> dict[Layer, int]:
+    """For each layer that feeds a head."""
+    feeders = ((head, graph.layers[head.index - 1]) for head in graph.heads)
+    return {
+        feeder: head.outputs_per_class * feeder.weight_floats // feeder.shape.channels
+        for head, feeder in feeders
+        if isinstance(feeder, Weighted)
+    }
+
+
 def _fitting_classes(graph: Graph, floats: int) -> int | None:
     """The class count with which the cfg would have this many weights."""
-    per_class = 0
-    for head in graph.heads:
-        feeder = graph.layers[head.index - 1]
-        if isinstance(feeder, Weighted):
-            per_class += head.outputs_per_class * feeder.weight_floats // feeder.shape.channels
+    per_class = sum(_floats_per_class(graph).values())
     if not per_class:
         return None
     more, remainder = divmod(floats - graph.weight_floats, per_class)

@@ -19,7 +19,15 @@ from .support import ROOT, noise
 
 # Each part imports only from earlier ones.
 WITHOUT_TORCH = "errors files prefetch cfg weights images drawing detections formats names inputs outputs zoo download"
-ORDER = [*WITHOUT_TORCH.split(), "torch", "boxes", "placement", "nn", "engine", "parity", "cli", "__main__"]
+WITHOUT_TORCH += " charts data"
+ORDER = [
+    *WITHOUT_TORCH.split(),
+    "torch",
+    *["boxes", "anchors", "placement", "nn", "deltas", "engine", "evaluate", "train"],
+    "parity",
+    "cli",
+    "__main__",
+]
 
 
 def imported_parts(path):

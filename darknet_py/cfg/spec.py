@@ -44,7 +44,7 @@ class Spec:
     passive_keys: ClassVar[Words] = {}
     # Keys that would change the result and are not implemented.
     refused_keys: ClassVar[Words] = {}
-    refusal = "changes what [{section}] computes, and is not supported. Remove it only if the weights were trained without it."
+    refusal = "changes what [{section}] computes, and is not supported. Remove it only if training did not use it."
     # The spec of the same section's training keys.
     training_spec: ClassVar[type["Spec"] | None] = None
 

@@ -32,6 +32,19 @@ class Section:
         """`file:line` of a key, or of the section if it does not set the key."""
         return f"{self.path}:{self.options[key].line if key in self.options else self.line}"
 
+    def add(self, code: str, line: int, commented: bool = False) -> list[str]:
+        """Take a line without its comment, and return any warning about it."""
+        key, _, value = (part.strip() for part in code.partition("="))
+        if not (key and value):
+            return [f"{self.path}:{line}: {quoted(code)} is ignored: it is not a key=value line."]
+        first = self.options.setdefault(key, Option(value, line, commented))
+        if first.value == value:
+            return []
+        return [
+            f"{self.path}:{line}: {quoted(key)} is already set on line {first.line}. "
+            f"As in Darknet, that first value, {quoted(first.value)}, counts."
+        ]
+
 
 def read_sections(path: StrPath) -> list[Section]:
     sections: list[Section] = []
@@ -41,22 +54,16 @@ def read_sections(path: StrPath) -> list[Section]:
         code = code.strip()
         if not code:
             continue
-        key, _, value = (part.strip() for part in code.partition("="))
         if code.startswith("["):
             sections.append(Section(str(path), number, _section_name(code, f"{path}:{number}")))
             if len(sections) > MAX_LAYERS + 1:
                 raise DarknetError(f"{path}:{number}: a cfg may have at most {MAX_LAYERS:,} layers. Remove some.")
         elif not sections and code.startswith("<"):
             raise DarknetError(f"{path}:{number}: this is a web page, not a cfg. Download the raw file instead.")
-        elif not (sections and key and value):
-            oddities.append(f"{path}:{number}: {quoted(code)} is ignored: it is not a key=value line in a section.")
+        elif not sections:
+            oddities.append(f"{path}:{number}: {quoted(code)} is ignored: it comes before the first section.")
         else:
-            first = sections[-1].options.setdefault(key, Option(value, number, bool(comment)))
-            if first.value != value:
-                oddities.append(
-                    f"{path}:{number}: {quoted(key)} is already set on line {first.line}. "
-                    f"As in Darknet, that first value, {quoted(first.value)}, counts."
-                )
+            oddities += sections[-1].add(code, number, bool(comment))
     if not sections:
         raise DarknetError(f"{path}:1: there is no [net] section, so this is not a cfg. Check the arguments' order.")
     warn_of(oddities)

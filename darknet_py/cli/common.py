@@ -3,8 +3,12 @@
 import argparse
 import re
 import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ..cfg.dialects import DIALECTS
+from ..cfg.values import MAX_INT
 from ..errors import printable
 
 
@@ -14,6 +18,34 @@ def report(message: str) -> None:
         sys.modules["tqdm"].tqdm.write(printable(message), sys.stderr)
     else:
         print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def reporting_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
+        yield
+
+
+def count(least: int, most: int = MAX_INT) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"give a whole number from {least} to {most:,}")
+        return int(text)
+
+    return whole_number
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("give a fraction from 0 to 1, such as 0.25 for 25%")
+    return float(text)
+
+
+def add_device_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument("--precision", metavar="fp32|fp16|bf16", help="default: fp32 on a CPU, fp16 on a GPU")
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:

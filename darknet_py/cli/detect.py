@@ -5,8 +5,6 @@ One picture is also saved with its boxes, as predictions.jpg. For several, ask f
 
 import argparse
 import time
-from collections import deque
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +13,7 @@ from ..errors import DarknetError, printable
 from ..files import writing
 from ..inputs import find_pictures
 from ..outputs import PICTURE_MARK, OutputNames
-from .common import add_graph_options, report
+from .common import add_device_options, add_graph_options, fraction, report
 
 if TYPE_CHECKING:
     from ..detections import Detections
@@ -31,10 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("cfg", metavar="CFG")
     add("weights", metavar="WEIGHTS")
     add("inputs", nargs="+", metavar="INPUT", help="a picture, a folder, a quoted glob, or a .txt list of paths")
-    add("-thresh", "--thresh", type=float, default=0.25, metavar="SCORE", help="report scores over this (default: .25)")
+    add(
+        "-thresh",
+        "--thresh",
+        type=fraction,
+        default=0.25,
+        metavar="SCORE",
+        help="report scores over this (default: .25)",
+    )
     add(
         "--nms",
-        type=float,
+        type=fraction,
         default=0.45,
         metavar="IOU",
         help="drop boxes that overlap a better one more (default: .45)",
@@ -44,8 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
     add("-ext_output", "--ext_output", "--ext-output", action="store_true", help="print each box's place, in pixels")
     add("-dont_show", "--dont_show", action="store_true", help="accepted for Darknet's scripts; no window ever opens")
-    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-    add("--precision", metavar="fp32|fp16|bf16", help="default: fp32 on a CPU, fp16 on a GPU")
+    add_device_options(parser)
     add_graph_options(parser)
 
 
@@ -84,6 +88,11 @@ def _process(arguments: argparse.Namespace, detector: "Detector", paths: list[st
 
     from ..formats import JsonFrames, shown, text_lines
 
+    def on_error(error: DarknetError) -> None:
+        if is_single:
+            raise error
+        report(f"error: {error}")
+
     is_single = len(paths) == 1
     done = 0
     with ExitStack() as stack:
@@ -93,8 +102,8 @@ def _process(arguments: argparse.Namespace, detector: "Detector", paths: list[st
                 closing(JsonFrames(stack.enter_context(writing(names.for_results(arguments.out)))))
             )
         bar = stack.enter_context(tqdm(total=len(paths), unit=" pictures", leave=False, disable=is_single or None))
-        for number, path, pixels, everything in _results(detector, paths):
-            found = shown(everything)
+        for index, pixels, everything in detector.stream_files(paths, on_error):
+            number, path, found = index + 1, paths[index], shown(everything)
             tqdm.write("\n".join([f"{printable(path)}: {len(found)} found", *text_lines(found, arguments.ext_output)]))
             if frames:
                 frames.add(number, path, found)
@@ -115,29 +124,3 @@ def _save_drawing(found: "Detections", pixels: "Pixels", source: str, folder: Pa
     with writing(target) as file:
         found.draw(pixels).save(file, "JPEG", quality=_JPEG_QUALITY, comment=PICTURE_MARK)
     return target
-
-
-def _results(detector: "Detector", paths: list[str]) -> Iterator[tuple[int, str, "Pixels", "Detections"]]:
-    """Each readable picture with its number, from 1. One bad file among many is reported, and the job goes on."""
-    from ..prefetch import map_ahead
-
-    waiting: deque[tuple[int, str]] = deque()
-
-    def try_read(path: str) -> "Pixels | DarknetError":
-        try:
-            return detector.read(path)
-        except DarknetError as error:
-            return error
-
-    def readable() -> Iterator["Pixels"]:
-        for number, (path, outcome) in enumerate(zip(paths, map_ahead(try_read, paths), strict=True), 1):
-            if not isinstance(outcome, DarknetError):
-                waiting.append((number, path))
-                yield outcome
-            elif len(paths) == 1:
-                raise outcome
-            else:
-                report(f"error: {outcome}")
-
-    for pixels, found in detector.stream_frames(readable()):
-        yield *waiting.popleft(), pixels, found

@@ -4,16 +4,24 @@ import argparse
 import io
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, printable
-from . import detect, info, pull, verify
-from .common import report
+from . import anchors, detect, info, pull, train, verify
+from . import map as map_command
+from .common import report, reporting_warnings
 
 PROGRAM = "python -m darknet_py"
-COMMANDS = {"detect": detect, "info": info, "pull": pull, "verify": verify}
+COMMANDS = {
+    "detect": detect,
+    "train": train,
+    "map": map_command,
+    "anchors": anchors,
+    "info": info,
+    "pull": pull,
+    "verify": verify,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,9 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the console cannot show must not stop the job
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
+        with reporting_warnings():
             status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
         return status
@@ -52,7 +58,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _without_command(words: list[str]) -> int:
-    listing = "\n".join(f"  {name:8}{(command.__doc__ or '').splitlines()[0]}" for name, command in COMMANDS.items())
+    listing = "\n".join(f"  {name:9}{(command.__doc__ or '').splitlines()[0]}" for name, command in COMMANDS.items())
     parser = _parser(
         PROGRAM,
         f"Run Darknet .cfg and .weights files in PyTorch.\n\ncommands:\n{listing}",

@@ -1,25 +1,27 @@
 """Pictures in, boxes out."""
 
+import copy
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast, overload
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self, cast, overload
 
 import numpy as np
 import torch
 from PIL import Image
 
 from ..boxes import nms, to_corners
-from ..cfg.graph import read_graph
+from ..cfg.graph import Graph, read_graph
 from ..detections import Detections
 from ..errors import DarknetError
 from ..files import StrPath
 from ..images import Picture, Pixels, to_pixels
 from ..names import choose_names
 from ..nn.heads import Candidates, Head
-from ..nn.network import module_for
+from ..nn.network import Network, module_for
 from ..placement import to_batch, to_picture
 from ..prefetch import map_ahead
-from ..weights import read_weights, require_sound
+from ..weights import Weights, read_weights, require_sound
 from .runner import Runner, choose_device
 
 _MAX_BATCH = 32
@@ -50,13 +52,35 @@ class Detector:
         nms: float = 0.45,
         cpu_parity: bool = False,
     ) -> None:
-        self.threshold, self.nms = _fraction("threshold", threshold), _fraction("NMS overlap", nms)
-        self.device = choose_device(device)
-        self.graph = graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
+        graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
         classes = graph.classes
         arrays = read_weights(weights, graph)
         require_sound(weights, graph, arrays)
         self.names, self.names_origin = choose_names(names, classes, cfg, weights)
+        self._prepare(graph, arrays, device, precision, threshold, nms)
+
+    @classmethod
+    def from_network(
+        cls, network: Network, *, precision: str | None = None, threshold: float = 0.25, nms: float = 0.45
+    ) -> Self:
+        """A detector with a network's present weights, on its device. Classes are named by number."""
+        detector = cls.__new__(cls)
+        detector.names, detector.names_origin = tuple(map(str, range(network.graph.classes))), "numbers"
+        device = next(network.parameters()).device
+        detector._prepare(network.graph, copy.deepcopy(network.weights()), device, precision, threshold, nms)
+        return detector
+
+    def _prepare(
+        self,
+        graph: Graph,
+        arrays: Weights,
+        device: str | torch.device | None,
+        precision: str | None,
+        threshold: float,
+        nms: float,
+    ) -> None:
+        self.graph, self.device = graph, choose_device(device)
+        self.threshold, self.nms = _fraction("threshold", threshold), _fraction("NMS overlap", nms)
         self._runner = Runner(graph, arrays, self.device, precision)
         self._heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]
         largest = max(layer.shape.size for layer in graph.layers)
@@ -85,14 +109,31 @@ class Detector:
     def stream(self, pictures: Iterable[Picture], threshold: float | None = None) -> Iterator[Detections]:
         """Detect in any number of pictures, in order: decoded ahead, in batches, in constant memory."""
         frames = map_ahead(self.read, map(self._snapshot, pictures))
-        return (found for _, found in self.stream_frames(frames, threshold))
+        return (found for batch in self._batches(frames) for found in self._detect(batch, threshold))
 
-    def stream_frames(
-        self, frames: Iterable[Pixels], threshold: float | None = None
-    ) -> Iterator[tuple[Pixels, Detections]]:
-        """Like `stream`, for a caller who reads the pictures and wants each back with its detections."""
-        for batch in self._batches(frames):
-            yield from zip(batch, self._detect(batch, threshold), strict=True)
+    def stream_files(
+        self, paths: Sequence[str], on_error: Callable[[DarknetError], None]
+    ) -> Iterator[tuple[int, Pixels, Detections]]:
+        """Like `stream`, with each picture's index and pixels. An unreadable one goes to `on_error` and is skipped."""
+        waiting: deque[int] = deque()
+
+        def try_read(path: str) -> Pixels | DarknetError:
+            try:
+                return self.read(path)
+            except DarknetError as error:
+                return error
+
+        def readable() -> Iterator[Pixels]:
+            for index, outcome in enumerate(map_ahead(try_read, paths)):
+                if isinstance(outcome, DarknetError):
+                    on_error(outcome)
+                else:
+                    waiting.append(index)
+                    yield outcome
+
+        for batch in self._batches(readable()):
+            for pixels, found in zip(batch, self._detect(batch, None), strict=True):
+                yield waiting.popleft(), pixels, found
 
     def read(self, picture: Picture) -> Pixels:
         """A picture as the array that the detector sees, upright and with the net's channels."""

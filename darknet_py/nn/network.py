@@ -50,9 +50,12 @@ class Network(nn.Module):
         decoded = [self.layers[head.index].decode(x, images.shape[2:]) for head, x in inputs]
         return torch.cat([boxes for boxes, _ in decoded], 1), torch.cat([scores for _, scores in decoded], 1)
 
+    def weights(self) -> Weights:
+        return Weights(self.header, [layer.arrays() for layer in self.layers])
+
     def save_weights(self, path: StrPath) -> None:
         """Write a .weights file, with the header that was loaded."""
-        write_weights(path, self.graph, Weights(self.header, [layer.arrays() for layer in self.layers]))
+        write_weights(path, self.graph, self.weights())
 
 
 def load(

@@ -1,4 +1,4 @@
-"""Records the real Darknet's answers for the miniatures and head cases: python -m tests.parity.record DIALECT LIBRARY"""
+"""Records Darknet's answers for the miniatures and head cases: python -m tests.parity.record DIALECT LIBRARY"""
 
 import hashlib
 import sys

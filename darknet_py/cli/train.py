@@ -1,0 +1,113 @@
+"""Train a detector as Darknet would, from the same .data, .cfg and labels.
+
+WEIGHTS is a backbone, a trained net, or a checkpoint to resume. Ctrl-C saves and stops.
+"""
+
+import argparse
+import os
+import re
+from typing import TYPE_CHECKING
+
+from ..cfg.graph import Graph, read_graph
+from ..errors import DarknetError
+from .common import add_graph_options, count, report
+
+if TYPE_CHECKING:
+    from ..train.team import Team
+
+EXAMPLE = "obj.data yolov4-tiny-obj.cfg weights/yolov4-tiny.weights -map"
+_CACHE_SHARE = 0.25  # of the available memory
+_DEFAULT_MEMORY = 4 << 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA")
+    add("cfg", metavar="CFG")
+    add("weights", nargs="?", metavar="WEIGHTS", help="default: random weights")
+    add("-map", "--map", action="store_true", help="measure mAP as it goes, and keep the best weights")
+    add("-clear", "--clear", action="store_true", help="count iterations from 0, whatever the weights have seen")
+    add("-gpus", "--gpus", type=_gpus, metavar="0,1", help="share each batch among these GPUs")
+    add("-dont_show", "--dont_show", action="store_true", help="accepted for Darknet's scripts; no window ever opens")
+    add("--seed", type=count(0), metavar="N", help="repeat a run (default: a new one, which is printed)")
+    add("--batch", type=count(1), metavar="N", help="in place of the cfg's")
+    add("--subdivisions", type=count(1), metavar="N", help="in place of the cfg's")
+    add("--max-batches", "--max_batches", type=count(1), metavar="N", help="in place of the cfg's; its steps stay")
+    add("--cache", type=count(0), metavar="MB", help="memory for decoded pictures (default: a quarter of what is free)")
+    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--precision", choices=("fp32", "bf16"), default="fp32", help="bf16 is mixed precision (default: fp32)")
+    add_graph_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if len(arguments.gpus or ()) > 1 and "WORLD_SIZE" not in os.environ:
+        from .launch import launch
+
+        return launch(run, arguments, len(arguments.gpus))
+
+    from ..engine.runner import choose_device
+    from ..train.schedule import check_schedule
+    from ..train.team import Team
+
+    graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
+    overrides = {name: getattr(arguments, name) for name in ("batch", "subdivisions", "max_batches")}
+    graph = graph.with_net_keys(**{name: value for name, value in overrides.items() if value})
+    check_schedule(graph.training)
+    team = Team()
+    device = choose_device(arguments.device or ("cuda" if arguments.gpus else None))
+    if device.type == "cuda" and (arguments.gpus or team.size > 1):
+        device = choose_device(f"cuda:{arguments.gpus[team.local_rank] if arguments.gpus else team.local_rank}")
+    with team.joined(device):
+        return _train(arguments, graph, team)
+
+
+def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
+    import torch
+
+    from ..data.cache import PictureCache
+    from ..data.datafile import read_data_file
+    from ..data.dataset import read_dataset
+    from ..nn.network import Network
+    from ..train.checkpoints import Backup
+    from ..train.memory import available_bytes, tune_process
+    from ..train.session import Session
+    from ..train.start import find_start
+    from ..train.trainer import Trainer
+
+    say = report if team.leads else lambda _: None
+    options, data = graph.training, read_data_file(arguments.data)
+    say(graph.dialect_line)
+    data.require_classes(graph)
+    start = find_start(graph, arguments.weights, arguments.clear, arguments.seed, team)
+    dataset = read_dataset(data.find("train"), graph.classes, graph.dialect)
+    say(f"Training on {dataset.summary}")
+    validation = data.validation(graph) if arguments.map and team.leads else None
+    if validation:
+        say(f"Validating on {validation[0].summary}")
+
+    tune_process()
+    memory = available_bytes(torch.device("cpu")) or _DEFAULT_MEMORY
+    budget = int(memory * _CACHE_SHARE / team.size) if arguments.cache is None else arguments.cache << 20
+    pictures = PictureCache(dataset, graph.input.channels, budget)
+    trainer = Trainer(Network(graph, start.weights), pictures, team, start.seed, arguments.precision == "bf16")
+    backup = Backup(data.backup_folder(), graph, is_resumed=start.iteration > 0)
+    if team.leads:
+        backup.check()
+    say(f"{start.story}. Seed {start.seed}.")
+    say(
+        f"{options.max_batches:,} iterations of {options.images} images in {options.subdivisions} parts, on "
+        f"{team.size} x {team.device.type} in {arguments.precision}, saved in {backup.folder}"
+    )
+    if stopped_by := Session(trainer, start, data, backup, team, len(dataset), validation, say).run():
+        say(f"Stopped. To resume, train again with {backup.path('last.weights')} as WEIGHTS, and without -clear.")
+        return 128 + stopped_by
+    if pictures.unreadable:
+        raise DarknetError(f"Training finished without {len(pictures.unreadable):,} unreadable pictures, named above.")
+    return 0
+
+
+def _gpus(text: str) -> list[int]:
+    numbers = [int(number) for number in text.split(",")] if re.fullmatch(r"[0-9]{1,3}(,[0-9]{1,3})*", text) else []
+    if not numbers or len(set(numbers)) < len(numbers):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of different GPU numbers, such as 0,1")
+    return numbers

@@ -1,0 +1,56 @@
+"""Decoded pictures, kept within a memory budget."""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import DarknetError, warn
+from ..images import Pixels, to_pixels
+from ..weights import Floats
+from .dataset import Dataset
+
+_MOST_UNREADABLE_IN_A_ROW = 50
+_MEAN_SAMPLES_PER_SIDE = 100
+
+
+class Source(NamedTuple):
+    pixels: Pixels  # with one channel or four, so that a pixel is one machine word
+    mean: Floats  # the mean colour
+    labels: Floats
+
+
+class PictureCache:
+    """Keeps the first pictures that fit. With uniform random sampling, no other choice would hit more often."""
+
+    def __init__(self, dataset: Dataset, channels: int, budget: int) -> None:
+        self.dataset = dataset
+        self.unreadable: set[int] = set()
+        self._channels = 4 if channels == 3 else channels
+        self._room = budget
+        self._kept: dict[int, Source] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, wanted: int) -> Source:
+        """An unreadable picture is reported once, and the next one stands in for it."""
+        for offset in range(min(len(self.dataset), _MOST_UNREADABLE_IN_A_ROW)):
+            index = (wanted + offset) % len(self.dataset)
+            if index in self.unreadable:
+                continue
+            try:
+                return self._kept.get(index) or self._read(index)
+            except DarknetError as error:
+                self.unreadable.add(index)
+                warn(f"{error} Training goes on without it.")
+        raise DarknetError(f"{self.dataset.path}: too many of its pictures cannot be read. Check them, and the disk.")
+
+    def _read(self, index: int) -> Source:
+        pixels = to_pixels(self.dataset.pictures[index], self._channels)
+        row_step, column_step = (max(1, side // _MEAN_SAMPLES_PER_SIDE) for side in pixels.shape[:2])
+        mean = pixels[::row_step, ::column_step].mean((0, 1), dtype=np.float32)
+        source = Source(pixels, mean, self.dataset.labels(index))
+        with self._lock:
+            if pixels.nbytes <= self._room and index not in self._kept:
+                self._room -= pixels.nbytes
+                self._kept[index] = source
+        return source

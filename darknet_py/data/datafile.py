@@ -1,0 +1,84 @@
+"""The .data file."""
+
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cfg.dialects import PJREDDIE
+from ..cfg.graph import Graph
+from ..cfg.spec import Spec, key, names
+from ..cfg.syntax import Section, warn_of
+from ..cfg.values import positive
+from ..errors import DarknetError, quoted
+from ..files import StrPath, read_lines
+from ..inputs import locate
+from .dataset import Dataset, read_dataset
+
+_COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataFile(Spec):
+    passive_keys = names("results eval map top labels leaves")
+
+    classes: int = key(positive, 0)
+    train: str = key(str, "")
+    valid: str = key(str, lambda above: above.train)
+    difficult: str = key(str, "")
+    names_file: str = key(str, "", name="names")
+    backup: str = key(str, "backup")
+    saveweights: int = key(positive, 0)
+    savelast: int = key(positive, 100)
+
+    def find(self, name: str) -> str:
+        """The existing file that a key names."""
+        written = self.settings()[name]
+        if not written:
+            raise DarknetError(f"{self.section.path}: there is no {name}= line. Add one that names a list of pictures.")
+        if found := locate(written, self.section.path):
+            return found
+        raise DarknetError(
+            f"{self.section.place(name)}: {written!r} does not exist, from the working directory or from this file's "
+            "folder. Correct the path."
+        )
+
+    def backup_folder(self) -> Path:
+        """An existing folder is found like any path. A new one goes where the training list was found from."""
+        written = self.backup.strip('"').replace("\\", "/")
+        home = Path(self.section.path).parent
+        if found := locate(written, self.section.path):
+            return Path(found)
+        is_writable = os.access(home, os.W_OK) and home.stat().st_mode & stat.S_IWUSR
+        return home / written if is_writable and not os.path.exists(self.train) else Path(written)
+
+    def require_classes(self, graph: Graph) -> None:
+        if self.classes and self.classes != graph.classes:
+            raise DarknetError(
+                f"{self.section.place('classes')}: classes={self.classes}, but "
+                f"{graph.heads[0].section.place('classes')} has classes={graph.classes}. Make them equal."
+            )
+
+    def validation(self, graph: Graph) -> tuple[Dataset, Dataset | None]:
+        """The `valid` pictures, and the boxes in them that are neither hits nor misses."""
+        difficult = read_dataset(self.find("difficult"), graph.classes, graph.dialect) if self.difficult else None
+        dataset = read_dataset(self.find("valid"), graph.classes, graph.dialect)
+        if difficult and len(difficult) != len(dataset):
+            raise DarknetError(
+                f"{difficult.path}: give it one line for each of the {len(dataset):,} in {dataset.path}."
+            )
+        return dataset, difficult
+
+
+def read_data_file(path: StrPath) -> DataFile:
+    section = Section(str(path), 1, "data")
+    oddities = []
+    for number, line in enumerate(read_lines(path, ".data file", 1), 1):
+        code = _COMMENT.split(line, maxsplit=1)[0].strip()
+        if code.startswith("["):
+            raise DarknetError(f"{path}:{number}: {quoted(code)} belongs in a cfg. The order is DATA CFG WEIGHTS.")
+        if code:
+            oddities += section.add(code, number)
+    warn_of([*oddities, *DataFile.unknown_keys(section)])
+    return DataFile.read(section, PJREDDIE)  # the forks read it alike

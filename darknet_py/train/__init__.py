@@ -1,0 +1,1 @@
+"""Darknet's trainer: batches, schedule, optimiser, checkpoints and the loop."""

@@ -1,0 +1,124 @@
+"""Turns drawn augmentations into a batch of images, on the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..data.augmentation import BLUR_BACKGROUND, Axis, Sample, Tile
+
+_PIXELS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}  # on a CPU the steps should stay in its cache
+_BACKGROUND_KERNEL = 17
+_TRUTH_ROWS_STEP = 8  # few distinct shapes, and little padding
+
+
+def render(samples: Sequence[Sample], channels: int, saturating: bool, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Channels-last images in 0..1, and their padded truths. `saturating` picks AlexeyAB's 8-bit colour limits."""
+    height, width = len(samples[0].tiles[0].y.first), len(samples[0].tiles[0].x.first)
+    images = torch.empty(len(samples), channels, height, width, device=device, memory_format=torch.channels_last)
+    step = max(1, _PIXELS_AT_ONCE[device.type] // (height * width))
+    for start in range(0, len(samples), step):
+        group = samples[start : start + step]
+        blend = _tiles([sample.tiles[0] for sample in group], channels, saturating, device)
+        for layer in range(1, max(len(sample.tiles) for sample in group)):
+            mixed = [index for index, sample in enumerate(group) if len(sample.tiles) > layer]
+            blend[mixed] += _tiles([group[index].tiles[layer] for index in mixed], channels, saturating, device)
+        images[start : start + step] = blend
+    rows = -(-max(len(sample.truths) for sample in samples) // _TRUTH_ROWS_STEP) * _TRUTH_ROWS_STEP
+    return images, _padded([sample.truths for sample in samples], rows, device)
+
+
+def _padded(tables: list[np.ndarray], rows: int, device: torch.device) -> Tensor:
+    return _stacked([np.pad(table, ((0, rows - len(table)), (0, 0))) for table in tables], device)
+
+
+def _stacked(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.stack(arrays)).to(device)
+
+
+def _tiles(tiles: list[Tile], channels: int, saturating: bool, device: torch.device) -> Tensor:
+    images = _resampled(tiles, channels, device)
+    if any(tile.colour != (0, 1, 1) for tile in tiles):
+        colours = torch.tensor([tile.colour for tile in tiles], device=device)[:, :, None, None, None]
+        images = _recoloured(images, colours, saturating)
+    if blurred := [index for index, tile in enumerate(tiles) if tile.blur]:
+        images[blurred] = _blurred(images[blurred], [tiles[index] for index in blurred])
+    for image, tile in zip(images, tiles, strict=True):
+        if tile.noise:  # Darknet draws it into unsigned bytes, which loses the negative half
+            generator = torch.Generator(device).manual_seed(tile.noise_seed)
+            noise = torch.randn(image.shape, generator=generator, device=device).clamp_(min=0)
+            image.add_(noise, alpha=tile.noise / 255).clamp_(max=1)
+    if any(axis.weight.min() < 1 for tile in tiles for axis in (tile.x, tile.y)):
+        images *= _outer([tile.y.weight for tile in tiles], [tile.x.weight for tile in tiles], device)
+    return images
+
+
+def _outer(by_row: list[np.ndarray], by_column: list[np.ndarray], device: torch.device) -> Tensor:
+    return _stacked(by_row, device)[:, None, :, None] * _stacked(by_column, device)[:, None, None, :]
+
+
+def _resampled(tiles: list[Tile], channels: int, device: torch.device) -> Tensor:
+    """Sources of any sizes lie end to end in one buffer of whole pixels, so four gathers serve them all."""
+    depth = tiles[0].pixels.shape[2]
+    word = np.int32 if depth == 4 else np.uint8
+    buffer = torch.from_numpy(np.concatenate([tile.pixels.reshape(-1).view(word) for tile in tiles])).to(device)
+    starts = np.cumsum([0, *(tile.pixels.size // depth for tile in tiles[:-1])])
+    x = Axis(*(np.stack(values) for values in zip(*(tile.x for tile in tiles), strict=True)))
+    y = Axis(*(np.stack(values) for values in zip(*(tile.y for tile in tiles), strict=True)))
+    widths = np.array([[tile.pixels.shape[1]] for tile in tiles])
+    row_starts = [torch.from_numpy((starts[:, None] + rows * widths).astype(np.int32)).to(device) for rows in y[:2]]
+    columns = [torch.from_numpy(indices).to(device) for indices in x[:2]]
+
+    def tap(row_start: Tensor, column: Tensor) -> Tensor:
+        index = row_start[:, :, None] + column[:, None]
+        return buffer.index_select(0, index.flatten()).view(torch.uint8).view(*index.shape[:2], -1).float()
+
+    x_share = torch.from_numpy(x.share.repeat(depth, 1)).to(device)[:, None]
+    upper, lower = (tap(row, columns[0]).lerp_(tap(row, columns[1]), x_share) for row in row_starts)
+    blended = upper.lerp_(lower, torch.from_numpy(y.share).to(device)[:, :, None])
+    planes = blended.unflatten(2, (-1, depth)).permute(0, 3, 1, 2)[:, :channels].contiguous()
+    fill = _stacked([tile.fill[:channels] for tile in tiles], device)[:, :, None, None]
+    return torch.lerp(fill, planes, _outer(list(y.cover), list(x.cover), device)).div_(255)
+
+
+def _recoloured(images: Tensor, colours: Tensor, saturating: bool) -> Tensor:
+    """Through HSV. A fourth channel is left alone, and a grey picture has only its exposure changed."""
+    hue_shift, saturation, exposure = colours.unbind(1)
+    if images.shape[1] < 3:
+        return images.mul_(exposure).clamp_(max=1)
+    red, green, blue = images[:, :3].split(1, 1)
+    value = torch.maximum(torch.maximum(red, green), blue)
+    chroma = value - torch.minimum(torch.minimum(red, green), blue)
+    # The hue in sixths of the circle: how far it is from red, to the side that green and blue decide.
+    from_red = (green + blue).sub_(red).sub_(value).add_(chroma, alpha=2).div_(chroma + 1e-12)
+    hue = torch.where(green < blue, 6 - from_red, from_red).add_(6 * hue_shift)
+    purity = chroma.div_(value + 1e-12).mul_(saturation)
+    value = value.mul_(exposure)
+    if saturating:
+        hue, purity, value = hue.clamp_(min=0), purity.clamp_(max=1), value.clamp_(max=1)
+    # A channel is full within one sixth of its own hue, and falls to the minimum over the next.
+    around = (hue - torch.arange(0, 6, 2, device=images.device)[:, None, None]).div_(6)
+    distance = around.sub_(around.round()).abs_().mul_(6)
+    torch.addcmul(value, distance.sub_(1).clamp_(0, 1), purity.mul_(value), value=-1, out=images[:, :3]).clamp_(0, 1)
+    return images
+
+
+def _blurred(images: Tensor, tiles: list[Tile]) -> Tensor:
+    count, channels, height, width = images.shape
+    sizes = np.array([[_BACKGROUND_KERNEL if tile.blur == BLUR_BACKGROUND else tile.blur | 1] for tile in tiles])
+    radius = min(int(sizes.max()) // 2, height - 1, width - 1)
+    offsets = np.arange(-radius, radius + 1)
+    deviations = 0.3 * ((sizes - 1) / 2 - 1) + 0.8  # OpenCV's choice for a kernel size
+    weights = np.exp(-0.5 * (offsets / deviations) ** 2) * (abs(offsets) <= sizes // 2)
+    kernels = torch.from_numpy((weights / weights.sum(1, keepdims=True)).repeat(channels, 0)).to(images)[:, None]
+    planes = F.pad(images, (radius,) * 4, mode="reflect").flatten(0, 1)
+    for kernel in (kernels[:, :, None], kernels[..., None]):
+        planes = F.conv2d(planes, kernel, groups=count * channels)
+
+    sharp = [tile.corners if tile.blur == BLUR_BACKGROUND else tile.corners[:0] for tile in tiles]
+    _, left, top, right, bottom = _padded(sharp, max(map(len, sharp)), images.device)[..., None].unbind(2)
+    x, y = ((torch.arange(side, device=images.device) + 0.5) / side for side in (width, height))
+    in_a_box = ((top <= y) & (y < bottom)).float().mT @ ((left <= x) & (x < right)).float() > 0
+    return torch.where(in_a_box[:, None], images, planes.view(images.shape))

@@ -1,0 +1,109 @@
+"""The learning rate and the input size at each iteration. Iterations count from 1."""
+
+import math
+
+import numpy as np
+
+from ..cfg.graph import Graph
+from ..cfg.heads import Detection
+from ..cfg.training import POLICIES, HeadLearning, Training
+from ..errors import DarknetError, did_you_mean
+
+_SIZE_PERIOD = 10
+
+
+def check_schedule(options: Training) -> None:
+    if options.images < 2:
+        raise options.problem(
+            f"batch={options.batch} with subdivisions={options.subdivisions} is a setting for testing. "
+            "Train with --batch 64 --subdivisions 8, or write those in the cfg.",
+            "batch",
+        )
+    if not options.max_batches:
+        raise options.problem("set max_batches, the number of iterations, here or with --max-batches.", "max_batches")
+    if options.policy not in POLICIES:
+        choices = f"Choose from {', '.join(POLICIES)}.{did_you_mean(options.policy, POLICIES)}"
+        raise options.problem(f"there is no policy {options.policy!r}. {choices}", "policy")
+    if options.policy == "steps" and not 0 < len(options.steps) <= len(options.scales):
+        raise options.problem("policy=steps needs steps=, and scales= with a factor for each step.", "steps")
+    for name, value in (("learning_rate", options.learning_rate), ("decay", options.decay), ("eps", options.eps)):
+        if value < 0:
+            raise options.problem(f"{name} cannot be negative.", name)
+    for name, value in (("momentum", options.momentum), ("B1", options.beta1), ("B2", options.beta2)):
+        if not 0 <= value < 1:
+            raise options.problem(f"write a {name} from 0 to under 1.", name)
+
+
+def learning_rate(options: Training, iteration: int, random: np.random.Generator) -> float:
+    if iteration < options.burn_in:
+        return options.learning_rate * math.pow(iteration / options.burn_in, options.power)
+    factor = 1.0
+    match options.policy:
+        case "step":
+            factor = options.scale ** (iteration // options.step)
+        case "steps":
+            for step, scale in zip(options.steps, options.scales, strict=False):
+                if step > iteration:
+                    break
+                factor *= scale
+        case "exp":
+            factor = options.gamma**iteration
+        case "poly":
+            factor = (1 - iteration / options.max_batches) ** options.power
+        case "sigmoid":
+            factor = (1 - math.tanh(options.gamma * (iteration - options.step) / 2)) / 2
+        case "random":
+            factor = random.random() ** options.power
+        case "sgdr":
+            start, cycle = 0, options.sgdr_cycle
+            while start + cycle < iteration:
+                start, cycle = start + cycle, cycle * options.sgdr_mult
+            height = (1 + math.cos(math.pi * (iteration - start) / cycle)) / 2
+            return options.learning_rate_min + (options.learning_rate - options.learning_rate_min) * height
+    return options.learning_rate * factor
+
+
+class Sizes:
+    """With `random` set in the last head, a new (width, height) every ten iterations."""
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        self._graph, self._seed = graph, seed
+        head = graph.heads[-1]
+        self._learning = HeadLearning.read(head.section, head.dialect)
+        self._varies = bool(self._learning.random) and not isinstance(head, Detection)
+        self._limit = (
+            1.4 if self._learning.random == 1 else max(self._learning.random, 1 / (self._learning.random or 1))
+        )
+        self.largest = self._scaled(1.0) if self._varies else (graph.net.width, graph.net.height)
+        for size in {self._scaled(share) for share in np.linspace(-1, 1, 200)} if self._varies else ():
+            self._require_fit(size)
+
+    def at(self, iteration: int) -> tuple[int, int]:
+        period = (iteration - 1) // _SIZE_PERIOD
+        left = self._graph.training.max_batches - period * _SIZE_PERIOD
+        around = self._graph.dialect.scales_around_cfg_size
+        if not self._varies or left < (100 if around else 200) or (around and period == 0):
+            return self.largest
+        return self._scaled(np.random.default_rng([self._seed, period, _SIZE_PERIOD]).uniform(-1, 1))
+
+    def _scaled(self, share: float) -> tuple[int, int]:
+        """From the smallest size at -1 to the largest at 1."""
+        net, step = self._graph.net, self._graph.training.resize_step
+        if not self._graph.dialect.scales_around_cfg_size:
+            side = 32 * min(19, 10 + int(5 * (share + 1)))
+            return side, side
+        factor = (1 + abs(share) * (self._limit - 1)) ** math.copysign(1, share)
+        width, height = (int(factor * side / step + 1.5) * step for side in (net.width, net.height))
+        return (net.width, net.height) if factor < 1 and (width > net.width or height > net.height) else (width, height)
+
+    def _require_fit(self, size: tuple[int, int]) -> None:
+        try:
+            fits = self._graph.with_net_keys(width=size[0], height=size[1]).weight_floats == self._graph.weight_floats
+        except DarknetError:
+            fits = False
+        if not fits:
+            raise self._learning.problem(
+                f"random would train at {size[0]}x{size[1]}, which this net cannot take. "
+                "Write random=0, or set resize_step in [net] to the net's largest stride.",
+                "random",
+            )

@@ -1,0 +1,116 @@
+"""One iteration after another: batches in, updated weights out. It writes no files."""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+
+from ..cfg.header import Header
+from ..data.augmentation import Augmenter, Sample
+from ..data.cache import PictureCache
+from ..deltas.loss import DarknetLoss
+from ..errors import DarknetError
+from ..nn.network import Network
+from ..prefetch import map_ahead
+from .history import Record
+from .memory import MemoryPlan, is_out_of_memory
+from .optimizer import Optimizer, frozen_layers
+from .render import render
+from .schedule import Sizes, learning_rate
+from .team import Team
+
+# Each kind of random draw has its own stream, named with the seed and the iteration.
+_SAMPLES, _RATE, _DROPOUT = range(3)
+
+
+class Trainer:
+    def __init__(self, network: Network, pictures: PictureCache, team: Team, seed: int, bf16: bool = False) -> None:
+        graph = network.graph
+        self.network = network.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        for layer in frozen_layers(network):
+            layer.eval().requires_grad_(False)
+        self.loss = DarknetLoss(network)
+        self.optimizer = Optimizer(network)
+        self.wants_to_stop = False  # set at any time; all processes agree on `stopping` by the iteration's end
+        self.stopping = False
+        self._options, self._team, self._seed, self._bf16 = graph.training, team, seed, bf16
+        self._augmenter = Augmenter(graph, pictures)
+        self._sizes = Sizes(graph, seed)
+        self._passes = team.passes(self._options)
+        self._memory = MemoryPlan(graph, self._sizes.largest, team.device, len(self._passes[0]), 2 if bf16 else 4)
+        self._memory.check()
+        self._require_statistics()
+        self._wrapped = team.wrap(self.loss)
+
+    def run(self, done: int, average_loss: float = math.nan) -> Iterator[Record]:
+        """The iterations after `done`, up to max_batches."""
+        iterations = range(done + 1, self._options.max_batches + 1)
+        wanted = ((iteration, place) for iteration in iterations for places in self._passes for place in places)
+        samples = map_ahead(self._sample, wanted, ahead=sum(map(len, self._passes)))
+        for iteration in iterations:
+            started = time.perf_counter()
+            try:
+                loss, *statistics = self._accumulate(iteration, samples)
+                if not math.isfinite(loss):
+                    raise self.divergence(iteration)
+                rate = learning_rate(self._options, iteration, np.random.default_rng([self._seed, iteration, _RATE]))
+                self.optimizer.step(iteration, rate, len(self._passes))
+            except (RuntimeError, MemoryError) as error:
+                if is_out_of_memory(error):
+                    raise self._memory.shortage() from None
+                raise
+            seen = self.network.header.seen + self._options.images
+            self.network.header = Header(self.network.graph.dialect.header_version, seen)
+            average_loss = loss if math.isnan(average_loss) else 0.9 * average_loss + 0.1 * loss
+            yield Record(iteration, loss, average_loss, rate, time.perf_counter() - started, *statistics)
+
+    def divergence(self, iteration: int) -> DarknetError:
+        return self._options.problem(
+            f"training diverged at iteration {iteration}; the checkpoints from before it are untouched. "
+            "Lower learning_rate, lengthen burn_in, or set max_delta in the [yolo] sections.",
+            "learning_rate",
+        )
+
+    def _sample(self, which: tuple[int, int]) -> Sample:
+        iteration, place = which
+        return self._augmenter.sample(
+            self._sizes.at(iteration), np.random.default_rng([self._seed, iteration, _SAMPLES, place])
+        )
+
+    def _accumulate(self, iteration: int, samples: Iterator[Sample]) -> list[float]:
+        """Sum the gradients of this process's passes. Returns the batch's loss, IoU, objectness and recall."""
+        graph, device, minibatch = self.network.graph, self._team.device, self._options.minibatch
+        sums = torch.zeros(6, device=device)
+        with self._team.merging_statistics(self.loss):
+            for places in self._passes:
+                batch = list(islice(samples, len(places)))
+                images, truths = render(batch, graph.input.channels, graph.dialect.crops_to_augment, device)
+                torch.manual_seed(
+                    int(np.random.default_rng([self._seed, iteration, _DROPOUT, places[0]]).integers(2**62))
+                )
+                seen = self.network.header.seen + (places[0] // minibatch + 1) * minibatch
+                with self._team.sharing_gradients(self._wrapped, now=places is self._passes[-1]):
+                    with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+                        loss = self._wrapped(images, truths, seen, iteration - 1)
+                    loss.backward()
+                sums[0] += loss.detach() * len(places) / self._options.images
+                for head in self.loss.statistics:
+                    sums[1:4] += head.assigned * torch.stack([head.iou, head.objectness, head.recall_50])
+                    sums[4] += head.assigned
+        sums[5] = self.wants_to_stop
+        batch_loss, *weighted, assigned, stop_votes = self._team.total(sums).tolist()
+        self.stopping = stop_votes > 0
+        return [batch_loss, *(value / max(1, assigned) for value in weighted)]
+
+    def _require_statistics(self) -> None:
+        for layer in self.network.layers:
+            spec = layer.spec
+            if (
+                hasattr(layer, "scale")
+                and layer.training
+                and self._options.minibatch * spec.shape.size == spec.shape.channels
+            ):
+                raise spec.problem("batch norm needs more than one image at once here. Lower --subdivisions.")
