@@ -3,9 +3,19 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 RUN := $(VENV)/bin/python -m
 
-.PHONY: setup test lint bench
+.PHONY: setup demo test lint bench shapes
 
 setup: $(VENV)/.has-test
+
+demo: $(VENV)/.has-test
+	$(RUN) examples.shapes build/demo --train 0 --valid 1 --size 800 640
+	$(RUN) darknet_py detect cfgs/shapes.cfg weights/shapes.weights build/demo/images/valid-0.jpg
+
+shapes: $(VENV)/.has-test
+	$(RUN) examples.shapes build/shapes
+	$(RUN) darknet_py train build/shapes/shapes.data cfgs/shapes.cfg -map --seed 1
+	cp build/shapes/backup/shapes_final.weights weights/shapes.weights
+	cp build/shapes/shapes.names weights/shapes.names
 
 test: $(VENV)/.has-test
 	$(RUN) pytest -q
@@ -18,6 +28,7 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-bench
 	$(RUN) benchmarks.latency
 	$(RUN) benchmarks.commands
+	$(RUN) benchmarks.training speed
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -31,7 +31,10 @@ class Avgpool(LayerModule[specs.Avgpool]):
 @implements(specs.Dropout)
 class Dropout(LayerModule[specs.Dropout]):
     def forward(self, x: Tensor) -> Tensor:
-        return F.dropout(x, self.spec.probability, self.training)
+        probability = self.spec.probability
+        if self.training and x.is_cpu and x.dtype == torch.float32 and probability < 1:
+            return x * torch.rand_like(x).ge_(probability).div_(1 - probability)  # a third of F.dropout's time
+        return F.dropout(x, probability, self.training)
 
 
 @implements(specs.Route)
