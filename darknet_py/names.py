@@ -59,6 +59,9 @@ def _file_beside(classes: int, cfg: Path, weights: Path) -> Path | None:
     fitting: dict[Path, tuple[str, ...]] = {}
     for folder in dict.fromkeys((weights.parent, cfg.parent)):
         for path in sorted(folder.glob("*.[nN][aA][mM][eE][sS]")):
+            is_ours = weights.stem.startswith(path.stem) or cfg.stem.startswith(path.stem)
+            if path.with_suffix(".weights").exists() and not is_ours:  # it belongs to that model
+                continue
             with suppress(DarknetError):  # nobody asked for this file
                 lines = _trimmed(read_lines(path, "names file", MAX_MEGABYTES))
                 if len(lines) == classes:

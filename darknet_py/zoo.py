@@ -194,6 +194,10 @@ ZOO: dict[str, dict[str, RemoteFile]] = {
             "4ecf7ca13ec5039ec7b79b0f25b156fda5eaf819d6c2bb6828ba55fe4f928332",
         ),
     },
+    # Backbones, to start training from.
+    "darknet53.conv.74": {"": RemoteFile(_at_pjreddie("darknet53.conv.74"), (162_482_580,))},
+    "yolov4.conv.137": {"": RemoteFile(_in_releases("yolov4.conv.137", "darknet_yolo_v3_optimal"), (170_038_676,))},
+    "yolov4-tiny.conv.29": {"": RemoteFile(_in_releases("yolov4-tiny.conv.29", "darknet_yolo_v4_pre"), (19_789_716,))},
     "dog": {
         ".jpg": RemoteFile(
             (f"{_PJREDDIE_SOURCE}/data/dog.jpg",),

@@ -29,6 +29,11 @@ def test_the_file_that_fits(choose):
     assert choose(2, "pets")[0] == ("x", "y")
 
 
+def test_another_models_file_is_passed_over(choose, tmp_path):
+    (tmp_path / "shapes.weights").touch()
+    assert choose(2, shapes="circle\nsquare")[0] == ("0", "1")
+
+
 def test_a_namesake_that_does_not_fit_is_reported(choose):
     with pytest.warns(DarknetWarning, match=r"net\.names: not used"):
         assert choose(2, net="only")[0] == ("0", "1")

@@ -86,3 +86,10 @@ def test_the_manual_lists_every_section_key_and_activation():
         )
         assert set(re.findall(r"`\[?(\w+)\]?`", row)) == {*spec.section_names, *spec._declared_keys()}
         assert all(f"`{word}`" in manual for word in (*spec.refused_keys, *ACTIVATIONS))
+
+
+def test_the_manual_lists_every_training_key():
+    supported, _, refused = (ROOT / "docs/trainer.md").read_text(encoding="utf-8").partition("These stop the run")
+    for spec in (Net, *LAYER_SPECS):
+        assert all(f"`{word}`" in supported for word in spec.training_spec._declared_keys())
+        assert all(f"`{word}`" in refused for word in spec.training_spec.refused_keys)

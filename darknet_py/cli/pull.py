@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
                 download(remote, path)
             elif is_intact(path, remote):
                 report(f"{path} is already there.")
-            elif suffix == ".weights":
+            elif suffix not in (".cfg", ".names"):
                 raise DarknetError(f"{path}: exists, but is not the official file. Move or delete it, and pull again.")
             else:
                 warn(f"{path}: differs from the official file, and is kept. Delete it to get the official one.")

@@ -90,7 +90,7 @@ def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
     budget = int(memory * _CACHE_SHARE / team.size) if arguments.cache is None else arguments.cache << 20
     pictures = PictureCache(dataset, graph.input.channels, budget)
     trainer = Trainer(Network(graph, start.weights), pictures, team, start.seed, arguments.precision == "bf16")
-    backup = Backup(data.backup_folder(), graph, is_resumed=start.iteration > 0)
+    backup = Backup(data.backup_folder(), graph)
     if team.leads:
         backup.check()
     say(f"{start.story}. Seed {start.seed}.")

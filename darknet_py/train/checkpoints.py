@@ -55,16 +55,21 @@ def read_state(weights: StrPath) -> State | None:
 
 
 class Backup:
-    def __init__(self, folder: Path, graph: Graph, is_resumed: bool) -> None:
+    """A run replaces only its own files. Any other is first moved to a folder beside them."""
+
+    def __init__(self, folder: Path, graph: Graph) -> None:
         self.folder, self.name = folder, Path(graph.path).stem
         self._graph = graph
-        self._is_resumed = is_resumed
-        self._written: set[Path] = set()
+        self._own: set[Path] = set()
         self._attic = next(path for number in count(1) if not (path := self.path(f"earlier_{number}")).exists())
         self.moved: list[Path] = []
 
     def path(self, ending: str) -> Path:
         return self.folder / f"{self.name}_{ending}"
+
+    def adopt(self, *endings: str) -> None:
+        """These files are this run's, from before it was resumed."""
+        self._own.update(map(self.path, endings))
 
     def check(self) -> None:
         probe = self.path("probe")
@@ -78,11 +83,10 @@ class Backup:
                 "Make room, or set backup= to another folder."
             )
 
-    def save(self, label: str, weights: Weights, state: State | None, is_foreign: bool = False) -> Path:
-        """`is_foreign` says that the file now there is another run's, even though this one was resumed."""
+    def save(self, label: str, weights: Weights, state: State | None) -> Path:
         path = self.path(f"{label}.weights")
         old_sides = set(self.folder.glob(f"{glob.escape(path.stem)}.{'?' * _HASH_DIGITS}.state"))
-        self.keep_earlier(path, old_sides, is_foreign)
+        self.keep_earlier(path, old_sides)
         if state:
             digest = hashlib.sha256()
             for chunk in file_chunks(self._graph, weights):
@@ -98,9 +102,8 @@ class Backup:
             stale.unlink(missing_ok=True)
         return path
 
-    def keep_earlier(self, path: Path, companions: Iterable[Path] = (), is_foreign: bool = False) -> None:
-        """Move another run's file out of the way of this run's."""
-        if path not in self._written and path.exists() and (is_foreign or not self._is_resumed):
+    def keep_earlier(self, path: Path, companions: Iterable[Path] = ()) -> None:
+        if path not in self._own and path.exists():
             try:
                 self._attic.mkdir(exist_ok=True)
                 self.moved += [earlier.rename(self._attic / earlier.name) for earlier in (path, *companions)]
@@ -108,4 +111,4 @@ class Backup:
                 raise DarknetError(
                     f"{path}: cannot be moved to {self._attic} ({error.strerror}). Make room."
                 ) from error
-        self._written.add(path)
+        self._own.add(path)

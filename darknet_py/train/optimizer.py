@@ -11,6 +11,7 @@ from ..cfg.weighted import Convolutional, Local
 from ..deltas.loss import last_stopped_layer
 from ..nn.network import Network
 from ..nn.weighted import Weighted
+from ..weights import Weights
 
 _EMA_ENDS_BEFORE_LAST = 1000
 
@@ -77,6 +78,14 @@ class Optimizer:
             weight.clamp_(-limit, limit)
         if self._options.ema_alpha and iteration >= self._options.max_batches // 2:
             self._average(iteration)
+
+    def averaged(self, weights: Weights) -> Weights:
+        """The weights with the moving averages in place of the arrays that have one."""
+        layers = [dict(arrays) for arrays in weights.layers]
+        for key, average in self.averages.items():
+            index, name = key.split(".")
+            layers[int(index)][name] = average.cpu().numpy()
+        return Weights(weights.header, layers)
 
     def state(self) -> dict[str, np.ndarray]:
         """By "layer.array.what"."""

@@ -1,6 +1,7 @@
 """The learning rate and the input size at each iteration. Iterations count from 1."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Sizes:
     def __init__(self, graph: Graph, seed: int) -> None:
         self._graph, self._seed = graph, seed
         head = graph.heads[-1]
-        self._learning = HeadLearning.read(head.section, head.dialect)
+        self._learning = cast(HeadLearning, head.learning)
         self._varies = bool(self._learning.random) and not isinstance(head, Detection)
         self._limit = (
             1.4 if self._learning.random == 1 else max(self._learning.random, 1 / (self._learning.random or 1))

@@ -1,5 +1,6 @@
 """A training run as the user meets it: progress, validation, checkpoints, and stopping safely."""
 
+import filecmp
 import math
 import signal
 import sys
@@ -17,7 +18,6 @@ from ..data.dataset import Dataset
 from ..engine.detector import Detector
 from ..errors import DarknetError, warn
 from ..evaluate import THRESHOLD, evaluate
-from ..weights import Weights
 from .checkpoints import Backup, State, read_state
 from .history import History, Record
 from .start import Start
@@ -49,6 +49,11 @@ class Session:
             self._history = History.from_csv(self._csv, start.iteration) if start.iteration else History()
         self._latest_map, self._best_map = self._history.latest("map"), self._best_on_disk()
         self._signal = 0
+        last = self.backup.path("last.weights")
+        if start.resumes and last.exists() and filecmp.cmp(start.resumes, last, shallow=False):
+            self.backup.adopt("last.weights", "ema.weights", "history.csv")
+        if self._best_map is not None:
+            self.backup.adopt("best.weights")
 
     def run(self) -> int:
         """Returns the signal that stopped it, or 0."""
@@ -114,22 +119,13 @@ class Session:
             raise self.trainer.divergence(iteration)
         state = State(self.start.seed, iteration, self._history.table(), optimizer.state())
         for label in labels:
-            path = self.backup.save(label, weights, state, is_foreign=label == "best" and self._best_map is None)
+            path = self.backup.save(label, weights, state)
             if not quietly:
                 self.report(f"Saving weights to {path}")
         if "best" in labels:
             self._best_map = self._latest_map
         if optimizer.averages:
-            layers = [
-                {
-                    name: optimizer.averages[key].cpu().numpy()
-                    if (key := f"{index}.{name}") in optimizer.averages
-                    else values
-                    for name, values in arrays.items()
-                }
-                for index, arrays in enumerate(weights.layers)
-            ]
-            self.backup.save("ema", Weights(weights.header, layers), None)
+            self.backup.save("ema", optimizer.averaged(weights), None)
         self.backup.keep_earlier(self._csv)
         self._history.save_csv(self._csv)
         while self.backup.moved:

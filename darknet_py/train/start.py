@@ -20,6 +20,7 @@ class Start:
     seed: int
     state: State | None
     story: str
+    resumes: StrPath | None = None
 
 
 def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None, team: Team) -> Start:
@@ -44,4 +45,4 @@ def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None
             "or raise --max-batches."
         )
     how = "with its momentum and history" if state else "without momentum, as Darknet does"
-    return Start(weights, iteration, seed, state, f"Resuming {path} after iteration {iteration:,}, {how}")
+    return Start(weights, iteration, seed, state, f"Resuming {path} after iteration {iteration:,}, {how}", path)

@@ -7,6 +7,7 @@ and batch norm pools its statistics.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from ..deltas.loss import DarknetLoss, last_stopped_layer, passes_no_gradient
 from ..nn.weighted import ROLLING_MOMENTUM, TRAINING_EPSILON, Weighted
 
 RENDEZVOUS_VARIABLE = "DARKNET_PY_RENDEZVOUS"
+_PATIENCE = timedelta(hours=3)  # the others wait while the leader measures mAP
 
 
 class Team:
@@ -40,7 +42,9 @@ class Team:
             torch.cuda.set_device(device)
         if self.size > 1:
             backend = "nccl" if device.type == "cuda" else "gloo"
-            dist.init_process_group(backend, os.environ.get(RENDEZVOUS_VARIABLE), rank=self.rank, world_size=self.size)
+            dist.init_process_group(
+                backend, os.environ.get(RENDEZVOUS_VARIABLE), _PATIENCE, rank=self.rank, world_size=self.size
+            )
         yield
         if self.size > 1:
             dist.destroy_process_group()

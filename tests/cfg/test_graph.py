@@ -112,7 +112,7 @@ def test_our_cfgs_fit_the_official_weights_and_are_set_to_train(name, weight_flo
 
 
 @needs_shared
-@pytest.mark.parametrize("ours", sorted((ROOT / "cfgs").glob("*.cfg")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("ours", sorted((ROOT / "cfgs").glob("yolo*.cfg")), ids=lambda path: path.stem)
 def test_our_cfgs_have_the_official_graphs(ours):
     graph = read_graph(ours)
     official = read_graph(SHARED / "cfgs" / graph.dialect.name / ours.name)

@@ -89,7 +89,7 @@ def test_an_unknown_model(cli):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", sorted(ZOO.keys() - {"dog"}))
+@pytest.mark.parametrize("name", [name for name, files in ZOO.items() if ".cfg" in files])
 def test_the_table_fits_the_official_cfgs(name):
     cfg = SHARED / "cfgs" / ZOO[name][".cfg"].urls[0].split("/")[3].lower() / f"{name}.cfg"
     assert is_intact(cfg, ZOO[name][".cfg"])
@@ -99,3 +99,13 @@ def test_the_table_fits_the_official_cfgs(name):
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny"])
 def test_the_table_fits_the_official_weights(name):
     assert is_intact(official_weights(name), ZOO[name][".weights"])
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "backbone, name",
+    [("darknet53.conv.74", "yolov3"), ("yolov4.conv.137", "yolov4"), ("yolov4-tiny.conv.29", "yolov4-tiny")],
+)
+def test_the_table_fits_the_backbones(backbone, name):
+    layers = read_graph(SHARED / "cfgs/alexeyab" / f"{name}.cfg").layers[: int(backbone.rpartition(".")[2])]
+    assert ZOO[backbone][""].sizes == (20 + 4 * sum(layer.weight_floats for layer in layers),)
