@@ -1,5 +1,6 @@
 """Line charts, drawn with Pillow."""
 
+import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from .errors import printable
-from .files import StrPath, writing
 
 _SIZE, _PLOT = (1100, 700), (90, 60, 820, 630)  # the plot's left, top, right and bottom
 _OVERSAMPLING = 2
@@ -35,7 +35,7 @@ class Line(NamedTuple):
     on_right: bool = False  # against an axis from 0 to 1, with its points marked
 
 
-def save_chart(path: StrPath, title: str, x_name: str, x_top: float, y_top: float, lines: Sequence[Line]) -> None:
+def chart_png(title: str, x_name: str, x_top: float, y_top: float, lines: Sequence[Line]) -> bytes:
     """Both axes start at 0. Lines past the first ten are drawn pale, without a label."""
     zoom = _OVERSAMPLING
     image = Image.new("RGB", (_SIZE[0] * zoom, _SIZE[1] * zoom), "white")
@@ -62,5 +62,6 @@ def save_chart(path: StrPath, title: str, x_name: str, x_top: float, y_top: floa
             canvas.ellipse((x - 4 * zoom, y - 4 * zoom, x + 4 * zoom, y + 4 * zoom), colour)
         if number < len(_COLOURS):
             canvas.text((right + 64 * zoom, top + 26 * zoom * number), printable(line.label)[-26:], colour, font)
-    with writing(path) as file:
-        image.reduce(zoom).save(file, "PNG")
+    png = io.BytesIO()
+    image.reduce(zoom).save(png, "PNG", compress_level=1)
+    return png.getvalue()

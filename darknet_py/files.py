@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
@@ -46,11 +47,11 @@ def read_entries(path: StrPath, kind: str, max_megabytes: int) -> list[str]:
 
 
 @contextmanager
-def writing(path: StrPath) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only if the block ends well."""
+def writing(path: StrPath, append: bool = False) -> Iterator[BinaryIO]:
+    """Write beside `path`, and take its place only if the block ends well. Appending leaves what is there."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device must not be replaced
-            with open(path, "wb") as stream:
+        if append or (os.path.exists(path) and not os.path.isfile(path)):  # a pipe or device must not be replaced
+            with open(path, "ab") as stream:
                 yield stream
             return
         target = Path(os.path.realpath(path))
@@ -70,3 +71,8 @@ def writing(path: StrPath) -> Iterator[BinaryIO]:
         raise DarknetError(
             f"{path}: cannot be written ({error.strerror or error}). Check the path, its permissions and free space."
         ) from error
+
+
+def discard_stdout() -> None:
+    """After a broken pipe. Otherwise every later write fails too, up to Python's last one as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,12 +2,12 @@
 
 import argparse
 import io
-import os
 import sys
 from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, printable
+from ..files import discard_stdout
 from . import anchors, detect, info, pull, train, verify
 from . import map as map_command
 from .common import report, reporting_warnings
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         report("Interrupted.")
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        discard_stdout()
         return 141
 
 

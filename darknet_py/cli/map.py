@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
+from ..files import writing
 from .common import add_device_options, add_graph_options, count, fraction, report
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..charts import Line, save_chart
+    from ..charts import Line, chart_png
     from ..data.datafile import read_data_file
     from ..engine.detector import Detector
     from ..evaluate import THRESHOLD, evaluate
@@ -56,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     commonest = [index for index in (-evaluation.truths).argsort(kind="stable") if evaluation.truths[index]]
     lines = [Line(f"{names[index]} {precisions[index]:.1%}", *curves[index]) for index in commonest]
     plot = OutputNames(dataset.pictures).for_picture(arguments.plot, replace_any=True)
-    save_chart(plot, f"Precision against recall, at IoU {arguments.iou_thresh:g}", "recall", 1, 1, lines)
+    with writing(plot) as file:
+        file.write(chart_png(f"Precision against recall, at IoU {arguments.iou_thresh:g}", "recall", 1, 1, lines))
     report(f"Saved {plot}")
     if unreadable:
         raise DarknetError(f"{len(unreadable):,} pictures could not be read, and their objects count as missed.")

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from ..train.team import Team
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg weights/yolov4-tiny.weights -map"
-_CACHE_SHARE = 0.25  # of the available memory
-_DEFAULT_MEMORY = 4 << 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch", type=count(1), metavar="N", help="in place of the cfg's")
     add("--subdivisions", type=count(1), metavar="N", help="in place of the cfg's")
     add("--max-batches", "--max_batches", type=count(1), metavar="N", help="in place of the cfg's; its steps stay")
-    add("--cache", type=count(0), metavar="MB", help="memory for decoded pictures (default: a quarter of what is free)")
+    add("--cache", type=count(0), metavar="MB", help="memory for decoded pictures (default: a quarter of what is left)")
     add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--precision", choices=("fp32", "bf16"), default="fp32", help="bf16 is mixed precision (default: fp32)")
     add_graph_options(parser)
@@ -62,14 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
-    import torch
-
-    from ..data.cache import PictureCache
     from ..data.datafile import read_data_file
     from ..data.dataset import read_dataset
     from ..nn.network import Network
     from ..train.checkpoints import Backup
-    from ..train.memory import available_bytes, tune_process
+    from ..train.memory import tune_process
     from ..train.session import Session
     from ..train.start import find_start
     from ..train.trainer import Trainer
@@ -86,10 +81,10 @@ def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
         say(f"Validating on {validation[0].summary}")
 
     tune_process()
-    memory = available_bytes(torch.device("cpu")) or _DEFAULT_MEMORY
-    budget = int(memory * _CACHE_SHARE / team.size) if arguments.cache is None else arguments.cache << 20
-    pictures = PictureCache(dataset, graph.input.channels, budget)
-    trainer = Trainer(Network(graph, start.weights), pictures, team, start.seed, arguments.precision == "bf16")
+    cache_bytes = None if arguments.cache is None else arguments.cache << 20
+    trainer = Trainer(
+        Network(graph, start.weights), dataset, team, start.seed, arguments.precision == "bf16", cache_bytes
+    )
     backup = Backup(data.backup_folder(), graph)
     if team.leads:
         backup.check()
@@ -98,11 +93,11 @@ def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
         f"{options.max_batches:,} iterations of {options.images} images in {options.subdivisions} parts, on "
         f"{team.size} x {team.device.type} in {arguments.precision}, saved in {backup.folder}"
     )
-    if stopped_by := Session(trainer, start, data, backup, team, len(dataset), validation, say).run():
+    if stopped_by := Session(trainer, start, data, backup, team, validation, say).run():
         say(f"Stopped. To resume, train again with {backup.path('last.weights')} as WEIGHTS, and without -clear.")
         return 128 + stopped_by
-    if pictures.unreadable:
-        raise DarknetError(f"Training finished without {len(pictures.unreadable):,} unreadable pictures, named above.")
+    if unreadable := trainer.pictures.unreadable:
+        raise DarknetError(f"Training finished without {len(unreadable):,} unreadable pictures, named above.")
     return 0
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..charts import Line, save_chart
+from ..charts import Line, chart_png
 from ..errors import warn
 from ..files import read_lines, writing
 
@@ -30,6 +30,7 @@ class Record(NamedTuple):
 class History:
     def __init__(self, table: np.ndarray | None = None) -> None:
         self._values = array("d", b"" if table is None else table.astype(np.float64).tobytes())
+        self._saved_rows = 0
 
     @classmethod
     def from_csv(cls, path: Path, last_iteration: int) -> "History":
@@ -58,12 +59,16 @@ class History:
         return float(np.append(math.nan, values[~np.isnan(values)])[-1])
 
     def save_csv(self, path: Path) -> None:
+        """Whole the first time, and only the new rows after that."""
         row = ",".join(["%d", *["%.7g"] * (len(Record._fields) - 1)]) + "\n"
-        with writing(path) as file:
-            file.write(",".join(Record._fields).encode() + b"\n")
-            file.writelines((row % tuple(values)).replace("nan", "").encode() for values in self.table())
+        saved, table = self._saved_rows * path.exists(), self.table()
+        with writing(path, append=saved > 0) as file:
+            if not saved:
+                file.write(",".join(Record._fields).encode() + b"\n")
+            file.writelines((row % tuple(values)).replace("nan", "").encode() for values in table[saved:])
+        self._saved_rows = len(table)
 
-    def save_chart(self, path: Path, title: str, max_batches: int, top_loss: float) -> None:
+    def chart(self, title: str, max_batches: int, top_loss: float) -> bytes:
         iterations, losses, precisions = (self.column(name) for name in ("iteration", "average_loss", "map"))
         lines = [Line(f"average loss {losses[-1]:.4g}", iterations, losses)]
         if (measured := ~np.isnan(precisions)).any():
@@ -71,4 +76,4 @@ class History:
             lines.append(Line(label, iterations[measured], precisions[measured], on_right=True))
         # The first losses are huge, and would flatten the rest.
         top_loss = top_loss or float(f"{3 * np.median(losses):.1g}") or 1
-        save_chart(path, title, "iteration", max_batches, top_loss, lines)
+        return chart_png(title, "iteration", max_batches, top_loss, lines)

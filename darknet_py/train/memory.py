@@ -12,7 +12,10 @@ from ..cfg.shaping import Route
 from ..errors import DarknetError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # see mallopt(3)
-_HEADROOM = 1.6  # the backward pass and the allocator need this much more than the tensors that are kept
+# The backward pass and the allocator need more than the tensors that are kept: at least, and at most.
+_LEAST_HEADROOM, _HEADROOM = 1.2, 1.6
+_CACHE_SHARE = 0.25
+_ASSUMED_BYTES = 4 << 30
 
 
 def available_bytes(device: torch.device) -> int | None:
@@ -53,8 +56,13 @@ class MemoryPlan:
 
     def check(self) -> None:
         """On a CPU, running out kills the process without a word, so what clearly cannot fit is refused."""
-        if self._room is not None and self._kept > self._room and self._device.type == "cpu":
+        if self._room is not None and _LEAST_HEADROOM * self._kept > self._room and self._device.type == "cpu":
             raise self.shortage()
+
+    def cache_bytes(self) -> int:
+        """A share of the host memory that the network leaves."""
+        free = available_bytes(torch.device("cpu")) or _ASSUMED_BYTES
+        return int(_CACHE_SHARE * max(0, free - _HEADROOM * self._kept * (self._device.type == "cpu")))
 
     def shortage(self) -> DarknetError:
         options = self._options

@@ -1,25 +1,23 @@
 """A training run as the user meets it: progress, validation, checkpoints, and stopping safely."""
 
 import filecmp
-import math
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from ..data.datafile import DataFile
 from ..data.dataset import Dataset
 from ..engine.detector import Detector
 from ..errors import DarknetError, warn
 from ..evaluate import THRESHOLD, evaluate
+from ..files import writing
 from .checkpoints import Backup, State, read_state
 from .history import History, Record
+from .progress import Progress
 from .start import Start
 from .team import Team
 from .trainer import Trainer
@@ -35,7 +33,6 @@ class Session:
     data: DataFile
     backup: Backup
     team: Team
-    pictures: int  # in the training set
     validation: tuple[Dataset, Dataset | None] | None  # with its difficult boxes
     report: Callable[[str], None]
 
@@ -47,7 +44,7 @@ class Session:
             self._history = History(start.state.history)
         else:
             self._history = History.from_csv(self._csv, start.iteration) if start.iteration else History()
-        self._latest_map, self._best_map = self._history.latest("map"), self._best_on_disk()
+        self._best_map = self._best_on_disk()
         self._signal = 0
         last = self.backup.path("last.weights")
         if start.resumes and last.exists() and filecmp.cmp(start.resumes, last, shallow=False):
@@ -57,60 +54,48 @@ class Session:
 
     def run(self) -> int:
         """Returns the signal that stopped it, or 0."""
-        options = self._options
-        shows_bar = self.team.leads and sys.stdout.isatty()
-        with (
-            self._deferring_signals(),
-            tqdm(
-                initial=self.start.iteration, total=options.max_batches, disable=not shows_bar, file=sys.stdout
-            ) as bar,
-        ):
-            pace = math.nan
-            for record in self.trainer.run(self.start.iteration, self._history.latest("average_loss")):
-                pace = record.seconds if math.isnan(pace) else 0.95 * pace + 0.05 * record.seconds
-                if self.team.leads:
-                    if not shows_bar:
-                        print(
-                            _log_line(
-                                record,
-                                self.trainer.network.header.seen,
-                                pace * (options.max_batches - record.iteration),
-                            ),
-                            flush=True,
-                        )
-                    self._finish(record, shows_bar)
-                    precision = "" if math.isnan(self._latest_map) else f", mAP {self._latest_map:.1%}"
-                    bar.set_postfix_str(f"loss {record.average_loss:.4g}{precision}", refresh=False)
-                    bar.update()
-                if self.trainer.stopping and record.iteration < options.max_batches:
+        done, total = self.start.iteration, self._options.max_batches
+        with self._deferring_signals(), ExitStack() as stack:
+            progress = None
+            if self.team.leads:
+                progress = stack.enter_context(closing(Progress(done, total, self._history.latest("map"))))
+            for record in self.trainer.run(done, self._history.latest("average_loss")):
+                if progress:
+                    self._finish(record, progress)
+                if self.trainer.stopping and record.iteration < total:
                     return self._signal or signal.SIGTERM
         return 0
 
-    def _finish(self, record: Record, shows_bar: bool) -> None:
-        options, iteration = self._options, record.iteration
-        is_last = iteration == options.max_batches
+    def _finish(self, record: Record, progress: Progress) -> None:
+        iteration, total = record.iteration, self._options.max_batches
+        progress.iteration(record, self.trainer.network.header.seen)
+        if progress.lost_reader:
+            self.trainer.wants_to_stop = True
         labels = []
-        period = max(_LEAST_ITERATIONS_BETWEEN_MAPS, _EPOCHS_BETWEEN_MAPS * self.pictures // options.images)
-        since_first = iteration - max(period, options.burn_in)
-        if self.validation and (is_last or (since_first >= 0 and since_first % period == 0)):
-            detector = Detector.from_network(self.trainer.network, threshold=THRESHOLD)
-            evaluation = evaluate(
-                detector, self.validation[0], lambda error: warn(str(error)), difficult=self.validation[1]
-            )
-            self._latest_map = float(evaluation.average_precisions().mean())
-            record = record._replace(map=self._latest_map)
-            is_best = self._best_map is None or self._latest_map >= self._best_map
-            labels += ["best"] * is_best
-            if not shows_bar:
-                print(
-                    f"\n mean_average_precision (mAP@0.50) = {self._latest_map:f} " + "\nNew best mAP!" * is_best,
-                    flush=True,
-                )
+        if self.validation and (iteration == total or self._is_time_for_map(iteration)):
+            record = record._replace(map=self._measure_map(*self.validation))
+            if self._best_map is None or record.map >= self._best_map:
+                self._best_map = record.map
+                labels.append("best")
+            progress.precision(record.map, "best" in labels)
         self._history.append(record)
-        if iteration % (self.data.saveweights or (1000 if options.max_batches < 10000 else 10000)) == 0:
+        if iteration % (self.data.saveweights or (1000 if total < 10000 else 10000)) == 0:
             labels.append(str(iteration))
-        if labels or is_last or self.trainer.stopping or iteration % self.data.savelast == 0:
-            self._save(iteration, ["last", *labels, *["final"] * is_last], shows_bar and not is_last)
+        if iteration == total:
+            labels.append("final")
+        if labels or self.trainer.stopping or iteration % self.data.savelast == 0:
+            self._save(iteration, ["last", *labels], quietly=progress.shows_bar and iteration < total)
+
+    def _is_time_for_map(self, iteration: int) -> bool:
+        epochs = _EPOCHS_BETWEEN_MAPS * len(self.trainer.pictures.dataset) // self._options.images
+        period = max(_LEAST_ITERATIONS_BETWEEN_MAPS, epochs)
+        since_first = iteration - max(period, self._options.burn_in)
+        return since_first >= 0 and since_first % period == 0
+
+    def _measure_map(self, dataset: Dataset, difficult: Dataset | None) -> float:
+        detector = Detector.from_network(self.trainer.network, threshold=THRESHOLD)
+        evaluation = evaluate(detector, dataset, lambda error: warn(str(error)), difficult=difficult)
+        return float(evaluation.average_precisions().mean())
 
     def _save(self, iteration: int, labels: list[str], quietly: bool) -> None:
         network, optimizer = self.trainer.network, self.trainer.optimizer
@@ -122,19 +107,17 @@ class Session:
             path = self.backup.save(label, weights, state)
             if not quietly:
                 self.report(f"Saving weights to {path}")
-        if "best" in labels:
-            self._best_map = self._latest_map
         if optimizer.averages:
             self.backup.save("ema", optimizer.averaged(weights), None)
         self.backup.keep_earlier(self._csv)
         self._history.save_csv(self._csv)
         while self.backup.moved:
             self.report(f"An earlier run's file is now {self.backup.moved.pop(0)}")
+        chart = self._history.chart(self.backup.name, self._options.max_batches, self._options.max_chart_loss)
         try:
             for name in ("chart.png", f"chart_{self.backup.name}.png"):
-                self._history.save_chart(
-                    Path(name), self.backup.name, self._options.max_batches, self._options.max_chart_loss
-                )
+                with writing(name) as file:
+                    file.write(chart)
         except DarknetError as error:  # a chart is not worth a run
             warn(str(error))
 
@@ -160,10 +143,3 @@ class Session:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
-
-
-def _log_line(record: Record, seen: int, seconds_left: float) -> str:
-    return (
-        f" {record.iteration}: {record.loss:f}, {record.average_loss:f} avg loss, {record.rate:f} rate, "
-        f"{record.seconds:f} seconds, {seen} images, {seconds_left / 3600:f} hours left"
-    )

@@ -11,6 +11,7 @@ import torch
 from ..cfg.header import Header
 from ..data.augmentation import Augmenter, Sample
 from ..data.cache import PictureCache
+from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
 from ..errors import DarknetError
 from ..nn.network import Network
@@ -27,7 +28,15 @@ _SAMPLES, _RATE, _DROPOUT = range(3)
 
 
 class Trainer:
-    def __init__(self, network: Network, pictures: PictureCache, team: Team, seed: int, bf16: bool = False) -> None:
+    def __init__(
+        self,
+        network: Network,
+        dataset: Dataset,
+        team: Team,
+        seed: int,
+        bf16: bool = False,
+        cache_bytes: int | None = None,
+    ) -> None:
         graph = network.graph
         self.network = network.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         for layer in frozen_layers(network):
@@ -37,11 +46,13 @@ class Trainer:
         self.wants_to_stop = False  # set at any time; all processes agree on `stopping` by the iteration's end
         self.stopping = False
         self._options, self._team, self._seed, self._bf16 = graph.training, team, seed, bf16
-        self._augmenter = Augmenter(graph, pictures)
         self._sizes = Sizes(graph, seed)
         self._passes = team.passes(self._options)
         self._memory = MemoryPlan(graph, self._sizes.largest, team.device, len(self._passes[0]), 2 if bf16 else 4)
         self._memory.check()
+        budget = self._memory.cache_bytes() // team.size if cache_bytes is None else cache_bytes
+        self.pictures = PictureCache(dataset, graph.input.channels, budget)
+        self._augmenter = Augmenter(graph, self.pictures)
         self._require_statistics()
         self._wrapped = team.wrap(self.loss)
 

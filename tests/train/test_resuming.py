@@ -148,15 +148,15 @@ def test_side_files_that_cannot_be_used(train, monkeypatch):
     assert "damaged. Move it away" in train(LAST, fails=True)
 
 
-@pytest.mark.parametrize("words", [[], ["-gpus", "0,1"]])
-def test_sigterm_from_outside_saves(words, data):
+@pytest.mark.parametrize("words, closes_pipe", [([], False), (["-gpus", "0,1"], False), ([], True)])
+def test_sigterm_from_outside_or_a_closed_pipe_saves(words, closes_pipe, data):
     write_cfg(Path(), training_cfg(max_batches=100_000))
     command = [sys.executable, "-m", "darknet_py", *TRAIN, *words]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     ) as process:
         process.stdout.readline()
-        process.terminate()
+        process.stdout.close() if closes_pipe else process.terminate()
         _, err = process.communicate(timeout=60)
     assert process.returncode == 128 + signal.SIGTERM and b"Traceback" not in err
     assert checkpoints.read_state(LAST).iteration >= 1
