@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from .errors import DarknetError
 from .files import read_entries
@@ -12,9 +12,13 @@ LIST_SUFFIXES = (".txt", ".list", ".lst")
 MAX_LIST_MEGABYTES = 512
 
 
-def find_pictures(inputs: Iterable[str]) -> list[str]:
+def find_pictures(inputs: Sequence[str]) -> list[str]:
+    # The shell's `images/*` brings the labels along.
+    labels = {f"{os.path.splitext(name)[0]}.txt" for name in inputs if name.lower().endswith(PICTURE_SUFFIXES)}
     pictures = []
     for name in inputs:
+        if name in labels:
+            continue
         found = list(_expand(name))
         if not found:
             raise DarknetError(

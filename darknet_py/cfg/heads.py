@@ -10,6 +10,7 @@ from .training import DetectionLearning, RegionLearning, YoloLearning
 from .values import flag, integer, list_of, natural, one_of, positive, real
 
 _DEFAULT_ANCHOR_SIDE = 0.5
+_MAX_ANCHORS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,8 @@ class AnchoredHead(Head):
         return [[given.get(2 * index + side, _DEFAULT_ANCHOR_SIDE) for side in (0, 1)] for index in range(self.num)]
 
     def infer_shape(self) -> Shape:
+        if self.num > _MAX_ANCHORS:
+            raise self.problem(f"num may be at most {_MAX_ANCHORS:,}. Write the number of anchor pairs.", "num")
         needed = (self.classes + 5) * self.boxes_per_cell
         if self.input.channels != needed:
             fitting, remainder = divmod(self.input.channels, self.boxes_per_cell)

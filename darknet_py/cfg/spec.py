@@ -6,9 +6,10 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self
 
-from ..errors import DarknetError, did_you_mean, quoted
+from ..errors import DarknetError, did_you_mean, quoted, warn
 from .dialects import Dialect
 from .syntax import Section
+from .values import real
 
 REQUIRED: Any = object()
 Words = dict[str, Dialect | None]  # each with the only Darknet that has it
@@ -102,6 +103,10 @@ class Spec:
 def _value(section: Section, name: str, declaration: Key, above: SimpleNamespace) -> Any:
     if name in section.options:
         text = section.options[name].value
+        first, comma, _ = text.partition(",")
+        if declaration.read is real and comma and "." in first:  # so it is not a decimal comma
+            warn(f"{section.place(name)}: {name} takes one number. As in Darknet, the first counts: {quoted(first)}.")
+            text = first.strip()
         try:
             return declaration.read(text)
         except ValueError as error:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import DarknetError, did_you_mean, printable
+from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
 from ..files import discard_stdout
 from . import anchors, detect, info, pull, train, verify
 from . import map as map_command
@@ -35,6 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except DarknetError as error:
         report(f"error: {error}")
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        report("error: there is not enough memory for this net. Use a smaller width and height, or another --device.")
         return 1
     except KeyboardInterrupt:
         report("Interrupted.")

@@ -100,8 +100,6 @@ class Augmenter:
         options = self._options
         if options.mixup not in (0, 1, _MOSAIC):
             raise options.problem("a detector can train with mixup=0 or mixup=1.", "mixup")
-        if self._mixing == _MOSAIC and self._letterbox:
-            raise options.problem("as in Darknet, mosaic and letter_box exclude each other. Remove one.", "mosaic")
         if not 0 <= self._head.jitter < 1:
             raise self._head.problem("write a jitter from 0 to under 1.", "jitter")
         factors = ((self._head, "resize"), (options, "saturation"), (options, "exposure"))

@@ -77,10 +77,6 @@ class MemoryPlan:
         return options.problem(problem, "subdivisions")
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
-
-
 def _number_in(path: str, pattern: str, unit: int = 1) -> int | None:
     match = re.search(pattern, Path(path).read_text()) if Path(path).exists() else None
     return int(match[1]) * unit if match else None

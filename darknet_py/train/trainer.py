@@ -13,11 +13,11 @@ from ..data.augmentation import Augmenter, Sample
 from ..data.cache import PictureCache
 from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
-from ..errors import DarknetError
+from ..errors import DarknetError, is_out_of_memory
 from ..nn.network import Network
 from ..prefetch import map_ahead
 from .history import Record
-from .memory import MemoryPlan, is_out_of_memory
+from .memory import MemoryPlan
 from .optimizer import Optimizer, frozen_layers
 from .render import render
 from .schedule import Sizes, learning_rate

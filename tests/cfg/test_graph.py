@@ -29,6 +29,7 @@ UNET = conv(4) + conv(4, stride=32) + section("upsample", stride=32) + section("
         (net() + conv(21) + yolo(), r":11: layer 1 .* = 14 channels but gets 21. Set filters=14 in"),
         (net() + conv(16) + yolo(), r"Set filters=14 .*, or classes=3 here"),
         (net() + conv(14) + yolo(mask=[1, 2]), r":14: .* mask names anchor 2"),
+        (net() + conv(14) + yolo(mask=[0, 1], num=10**9), r":12: .* at most 10,000"),
         (net() + conv(14) + yolo(scale_x_y="1,05"), r":14: scale_x_y cannot be '1,05'.* point for decimals"),
         (net() + conv(14) + yolo(anchors="6,8 14,10"), r":13: anchors cannot be .* one comma between"),
         (net() + V1_HEAD.replace("output=7", "output=8"), r"Set output=7"),

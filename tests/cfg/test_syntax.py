@@ -54,6 +54,11 @@ def test_a_comment_after_an_activation(tmp_path):
         )
 
 
+def test_a_list_where_one_number_is_due(tmp_path):
+    with pytest.warns(DarknetWarning, match=":5: learning_rate takes one number"):
+        assert read_graph(write_cfg(tmp_path, net(learning_rate="0.5,0.1") + conv(4))).training.learning_rate == 0.5
+
+
 def test_warnings_are_capped(tmp_path):
     with pytest.warns(DarknetWarning) as caught:
         read_graph(write_cfg(tmp_path, net() + conv(4) + "word\n" * 5000))

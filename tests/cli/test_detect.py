@@ -63,6 +63,12 @@ def test_folders_globs_and_lists(model, cli):
     assert not Path("predictions.jpg").exists()
 
 
+def test_labels_that_the_shell_brings_along_are_not_lists(model, cli):
+    Path("a.txt").write_text("0 .5 .5 .1 .1")
+    assert cli("detect", *model, save("a.png"), "a.txt", "-out", "out.json")[0] == 0
+    assert [frame["filename"] for frame in frames()] == ["a.png"]
+
+
 def test_one_bad_picture_among_many(model, cli):
     Path("b.png").write_text("<html>")
     status, _, err = cli("detect", *model, save("a.png"), "b.png", save("c.png", 1), "-out", "out.json")

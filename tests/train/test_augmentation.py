@@ -57,8 +57,9 @@ def covered(truths, margin):
         (yolo(jitter=0.1, resize=0.7), {"letter_box": 1}),
         (yolo(jitter=0.3), {"mixup": 1}),
         (yolo(jitter=0.3, resize=1.5), {"mosaic": 1, "mosaic_bound": 1}),
+        (yolo(jitter=0.1), {"mosaic": 1, "mosaic_bound": 1, "letter_box": 1}),
     ],
-    ids=["placed", "v1", "cropped", "letterboxed", "mixup", "mosaic"],
+    ids=["placed", "v1", "cropped", "letterboxed", "mixup", "mosaic", "letterboxed mosaic"],
 )
 def test_boxes_stay_on_their_objects(head, keys, scale, draw):
     pixels = np.zeros((80 * scale, 70 * scale, 3), np.uint8)

@@ -90,7 +90,6 @@ def test_a_backbone_and_another_class_count(train, tmp_path):
         ({"first": {"activation": "tanh"}}, r"gradient of tanh before a \[dropout\]"),
         ({"policy": "step s"}, r"net.cfg:11: .* Did you mean 'steps'"),
         ({"policy": "steps", "steps": [2, 4], "scales": 0.1}, r"a factor for each step"),
-        ({"mosaic": 1, "letter_box": 1}, r"exclude each other"),
         ({"head": {"counters_per_class": [1, 2]}}, r"give 3 counts"),
         ({"classes": 4}, r"shapes.data:1: classes=3, but net.cfg:\d+ has classes=4"),
         ({"max_batches": 0}, r"--max-batches"),
@@ -113,7 +112,7 @@ def test_a_minibatch_that_does_not_fit(train, monkeypatch):
     train("--subdivisions", advice[1], batch=16, max_batches=1)
 
     def run_out(*_):
-        raise torch.OutOfMemoryError
+        torch.empty(1 << 60, dtype=torch.uint8)
 
     monkeypatch.setattr(trainer, "render", run_out)
     assert "Use --subdivisions 4" in train(fails=True)
