@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from .support import detector_cfg, write_model
 
@@ -26,3 +27,8 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    torch.manual_seed(0)

@@ -31,7 +31,6 @@ def random_boxes(count):
 
 @pytest.mark.parametrize("power", [None, 0.6])
 def test_iou_equals_the_definition(power):
-    torch.manual_seed(0)
     a, b = random_boxes(30), random_boxes(30)
     expected = [[naive_overlap(one, other, power) for other in b.tolist()] for one in a.tolist()]
     torch.testing.assert_close(iou(a[:, None], b, power), torch.tensor(expected, dtype=torch.float64))

@@ -54,7 +54,6 @@ def test_it_is_an_ordinary_module(model):
 
 @pytest.mark.parametrize("dialect, deviation", [("pjreddie", 1), ("alexeyab", 3**-0.5)])
 def test_without_weights_it_starts_as_darknet_does(dialect, deviation, tmp_path):
-    torch.manual_seed(0)
     first = darknet_py.load(write_cfg(tmp_path, net() + conv(400, batch_normalize=1)), dialect=dialect).layers[0]
     assert first.weight.std().item() == pytest.approx(deviation * (2 / 27) ** 0.5, rel=0.03)
     assert first.scale.eq(1).all() and not first.bias.any() and not first.rolling_variance.any()

@@ -17,7 +17,6 @@ def v1_head(**keys):
 
 
 def test_a_users_own_loop_learns(model):
-    torch.manual_seed(0)
     network, images = darknet_py.load(*model).train(), torch.rand(2, 3, 32, 48)
     criterion, optimizer = darknet_py.DarknetLoss(network), torch.optim.SGD(network.parameters(), 0.01, momentum=0.9)
     losses = []
@@ -40,7 +39,6 @@ def test_deltas_into_a_connected_layer_are_clamped_whatever_scales_the_loss(scal
 
 
 def test_random_picks_any_box_but_only_at_first(tmp_path):
-    torch.manual_seed(0)
     head, x = darknet_py.load(*write_model(tmp_path, V1 + v1_head(random=1))).layers[1], torch.rand(1, 48, 1, 1)
     for seen, outcomes in ((63_999, 4), (64_000, 1)):
         assert len({head_delta(head, x, TRUTHS[0][None], (8, 8), seen).cost.item() for _ in range(50)}) == outcomes
@@ -69,7 +67,6 @@ def test_dropout_works_in_place_for_later_readers(tmp_path):
 
 
 def test_dropout_keeps_the_mean(tmp_path):
-    torch.manual_seed(0)
     layer = darknet_py.load(*write_model(tmp_path, net() + section("dropout", probability=0.2))).train().layers[0]
     dropped = layer(torch.ones(100_000))
     assert dropped.unique().tolist() == [0, 1.25] and dropped.mean().item() == pytest.approx(1, abs=0.01)
