@@ -29,11 +29,17 @@ def find_pictures(inputs: Sequence[str]) -> list[str]:
     return pictures
 
 
+def spellings(written: str) -> tuple[str, str]:
+    """A path without the quotes that Windows copies: as it stands, and with forward slashes."""
+    bare = written.strip('"')
+    return bare, bare.replace("\\", "/")
+
+
 def locate(written: str, named_in: str) -> str | None:
     """A relative path counts from the working directory, as in Darknet, or else from the file that names it."""
-    written = written.strip('"')  # as Windows copies a path
-    spellings = (written, written.replace("\\", "/"))
-    places = (os.path.join(folder, spelling) for folder in ("", os.path.dirname(named_in)) for spelling in spellings)
+    places = (
+        os.path.join(folder, spelling) for folder in ("", os.path.dirname(named_in)) for spelling in spellings(written)
+    )
     return next(filter(os.path.exists, places), None)
 
 

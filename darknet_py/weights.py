@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import BinaryIO
 
 import numpy as np
@@ -43,10 +42,10 @@ def read_starting_weights(path: StrPath, graph: Graph, random: np.random.Generat
     header, length = read_header(path)
     if length == 4 * graph.weight_floats:
         return read_weights(path, graph), "all layers"
-    ends = list(accumulate(4 * layer.weight_floats for layer in graph.layers))
-    if length and length in ends:
-        stored = {layer: layer.weight_floats for layer, end in zip(graph.layers, ends, strict=True) if end <= length}
-        loaded = f"layers 0 to {len(stored) - 1}; stopped at {_described(graph.layers[len(stored)])}"
+    first_missing, is_backbone = _end_of_file(graph, length)
+    if first_missing and is_backbone:
+        stored = {layer: layer.weight_floats for layer in graph.layers[: first_missing.index]}
+        loaded = f"layers 0 to {first_missing.index - 1}; stopped at {_described(first_missing)}"
     elif length % 4 == 0 and (classes := _fitting_classes(graph, length // 4)):
         growth = _floats_per_class(graph)
         stored = {
@@ -132,23 +131,30 @@ def _described(layer: Layer) -> str:
     return f"layer {layer.index} [{layer.kind}] ({layer.section.place()})"
 
 
+def _end_of_file(graph: Graph, length: int) -> tuple[Layer | None, bool]:
+    """The first layer that `length` bytes do not hold whole, and whether they end cleanly just before it."""
+    start = 0
+    for layer in graph.layers:
+        if start + 4 * layer.weight_floats > length:
+            return layer, 0 < length == start
+        start += 4 * layer.weight_floats
+    return None, False
+
+
 def _misfit(path: StrPath, graph: Graph, length: int) -> str:
-    floats = length // 4
-    too_short = length < 4 * graph.weight_floats
+    first_missing, is_backbone = _end_of_file(graph, length)
     problem = (
-        f"{path}: too {'short' if too_short else 'long'} for {graph.path}: "
+        f"{path}: too {'short' if first_missing else 'long'} for {graph.path}: "
         f"{length:,} bytes of weights where the cfg needs {4 * graph.weight_floats:,}."
     )
-    if length % 4 == 0 and (classes := _fitting_classes(graph, floats)):
+    if length % 4 == 0 and (classes := _fitting_classes(graph, length // 4)):
         return (
             f"{problem} They would fit classes={classes} ({graph.heads[0].section.place('classes')}). "
             "Use the cfg that they were trained with."
         )
-    if not too_short:
+    if not first_missing:
         return f"{problem} Bytes are left after {_described(graph.layers[-1])}. Use the cfg they were trained with."
-    ends = list(accumulate(layer.weight_floats for layer in graph.layers))
-    first_missing = next(layer for layer, end in zip(graph.layers, ends, strict=True) if end > floats)
-    if length and length % 4 == 0 and floats in ends:
+    if is_backbone:
         return (
             f"{problem} They stop just before {_described(first_missing)}, like a backbone for training. "
             "Use the fully trained weights."

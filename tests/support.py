@@ -13,6 +13,7 @@ from darknet_py.parity.seeded import seeded_network
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
+BOX_TOLERANCE = 1e-3
 IN_CI = bool(os.environ.get("CI"))
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -61,6 +62,16 @@ def noise(height=40, width=56, channels=3, seed=0):
 def as_rows(found):
     """Class, score, cx, cy, w, h."""
     return np.column_stack([found.class_id, found.confidence, found.relative])
+
+
+def unmatched(ours, theirs):
+    """How many rows of class, score, cx, cy, w, h have no partner of their own on the other side."""
+    free = np.ones(len(ours), bool)
+    for row in theirs:
+        close = np.flatnonzero(free & (np.abs(ours - row).max(1) <= BOX_TOLERANCE))
+        free[close[:1]] = False
+    matched = len(ours) - int(free.sum())
+    return len(ours) + len(theirs) - 2 * matched
 
 
 def library_or_none(dialect):

@@ -43,8 +43,18 @@ def fraction(text: str) -> float:
     return float(text)
 
 
-def add_device_options(parser: argparse.ArgumentParser) -> None:
+def add_dont_show(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-dont_show", "--dont_show", action="store_true", help="accepted for Darknet's scripts; no window ever opens"
+    )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+
+
+def add_inference_options(parser: argparse.ArgumentParser) -> None:
+    add_device(parser)
     parser.add_argument("--precision", metavar="fp32|fp16|bf16", help="default: fp32 on a CPU, fp16 on a GPU")
 
 

@@ -13,7 +13,7 @@ from ..errors import DarknetError, printable
 from ..files import writing
 from ..inputs import find_pictures
 from ..outputs import PICTURE_MARK, OutputNames
-from .common import add_device_options, add_graph_options, fraction, report
+from .common import add_dont_show, add_graph_options, add_inference_options, fraction, report
 
 if TYPE_CHECKING:
     from ..detections import Detections
@@ -48,8 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", type=Path, metavar="DIR", help="save each picture with its boxes in this folder")
     add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
     add("-ext_output", "--ext_output", "--ext-output", action="store_true", help="print each box's place, in pixels")
-    add("-dont_show", "--dont_show", action="store_true", help="accepted for Darknet's scripts; no window ever opens")
-    add_device_options(parser)
+    add_dont_show(parser)
+    add_inference_options(parser)
     add_graph_options(parser)
 
 

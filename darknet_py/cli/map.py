@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
 from ..files import writing
-from .common import add_device_options, add_graph_options, count, fraction, report
+from .common import add_graph_options, add_inference_options, count, fraction, report
 
 if TYPE_CHECKING:
     from ..evaluate import Evaluation
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-points", "--points", type=count(0), default=0, choices=(0, 11, 101), help="recalls sampled; 0 takes the area")
     add("-thresh", "--thresh", type=fraction, default=0.25, metavar="SCORE", help="for TP, FP and F1 (default: .25)")
     add("--plot", type=Path, default=Path("precision_recall.png"), metavar="FILE", help="default: precision_recall.png")
-    add_device_options(parser)
+    add_inference_options(parser)
     add_graph_options(parser)
 
 

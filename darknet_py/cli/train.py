@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError
-from .common import add_graph_options, count, report
+from .common import add_device, add_dont_show, add_graph_options, count, report
 
 if TYPE_CHECKING:
     from ..train.team import Team
@@ -26,13 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-map", "--map", action="store_true", help="measure mAP as it goes, and keep the best weights")
     add("-clear", "--clear", action="store_true", help="count iterations from 0, whatever the weights have seen")
     add("-gpus", "--gpus", type=_gpus, metavar="0,1", help="share each batch among these GPUs")
-    add("-dont_show", "--dont_show", action="store_true", help="accepted for Darknet's scripts; no window ever opens")
+    add_dont_show(parser)
     add("--seed", type=count(0), metavar="N", help="repeat a run (default: a new one, which is printed)")
     add("--batch", type=count(1), metavar="N", help="in place of the cfg's")
     add("--subdivisions", type=count(1), metavar="N", help="in place of the cfg's")
     add("--max-batches", "--max_batches", type=count(1), metavar="N", help="in place of the cfg's; its steps stay")
     add("--cache", type=count(0), metavar="MB", help="memory for decoded pictures (default: a quarter of what is left)")
-    add("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add_device(parser)
     add("--precision", choices=("fp32", "bf16"), default="fp32", help="bf16 is mixed precision (default: fp32)")
     add_graph_options(parser)
 

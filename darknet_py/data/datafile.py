@@ -13,7 +13,7 @@ from ..cfg.syntax import Section, warn_of
 from ..cfg.values import positive
 from ..errors import DarknetError, quoted
 from ..files import StrPath, read_lines
-from ..inputs import locate
+from ..inputs import locate, spellings
 from .dataset import Dataset, read_dataset
 
 _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
@@ -46,7 +46,7 @@ class DataFile(Spec):
 
     def backup_folder(self) -> Path:
         """An existing folder is found like any path. A new one goes where the training list was found from."""
-        written = self.backup.strip('"').replace("\\", "/")
+        _, written = spellings(self.backup)
         home = Path(self.section.path).parent
         if found := locate(written, self.section.path):
             return Path(found)

@@ -39,8 +39,6 @@ class Truths(NamedTuple):
     real: Tensor  # (N, T)
     boxes: Tensor  # (N, T, 4), with a harmless box as padding
     one_hot: Tensor  # (N, T, classes)
-    cell_y: Tensor
-    cell_x: Tensor
     cell: Tensor  # counted row by row
     in_cell: Tensor  # (N, T, 2): the centre's x and y within its cell
 
@@ -53,7 +51,7 @@ class Truths(NamedTuple):
         x, y = boxes[..., 0] * grid[1], boxes[..., 1] * grid[0]
         cell_x, cell_y = x.long().clamp(0, grid[1] - 1), y.long().clamp(0, grid[0] - 1)
         in_cell = torch.stack([x - cell_x, y - cell_y], -1)
-        return cls(real, boxes, one_hot.to(rows.dtype), cell_y, cell_x, cell_y * grid[1] + cell_x, in_cell)
+        return cls(real, boxes, one_hot.to(rows.dtype), cell_y * grid[1] + cell_x, in_cell)
 
     def best_overlap(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """For each of (N, M, 4) boxes, its best IoU with a truth, and that truth's index."""

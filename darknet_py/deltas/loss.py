@@ -74,7 +74,7 @@ class DarknetLoss(nn.Module):
         self.statistics = [delta.statistics for delta in deltas]
         cost = torch.stack([delta.cost for delta in deltas]).mean()
         pulls = [
-            (x * delta.delta).sum() * (head.index > stop and not head.learning.onlyforward)
+            (x * delta.delta).sum() * (head.index > stop and not passes_no_gradient(head))
             for head, x, delta in zip(graph.heads, inputs, deltas, strict=True)
         ]
         pull = torch.stack(pulls).sum()

@@ -50,6 +50,14 @@ class Network(nn.Module):
         decoded = [self.layers[head.index].decode(x, images.shape[2:]) for head, x in inputs]
         return torch.cat([boxes for boxes, _ in decoded], 1), torch.cat([scores for _, scores in decoded], 1)
 
+    def normalizing_layers(self) -> list[weighted.Weighted[Any]]:
+        """Those whose batch norm now takes its statistics from the batch."""
+        return [
+            layer
+            for layer in self.layers
+            if isinstance(layer, weighted.Weighted) and layer.normalizes and layer.training
+        ]
+
     def weights(self) -> Weights:
         return Weights(self.header, [layer.arrays() for layer in self.layers])
 

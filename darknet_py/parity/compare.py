@@ -1,4 +1,4 @@
-"""How far our layers and detections are from Darknet's."""
+"""How far our layers are from Darknet's."""
 
 import math
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from ..nn.network import Network
 from ..weights import Floats, Weights
 
 LAYER_TOLERANCE = 1e-4
-BOX_TOLERANCE = 1e-3
 
 
 class Outputs(NamedTuple):
@@ -40,16 +39,6 @@ def relative_error(ours: Floats, theirs: Floats) -> float:
         return math.inf
     error = float(np.abs(ours - theirs).max()) / max(float(np.abs(theirs).max()), 1e-30)
     return math.inf if math.isnan(error) else error
-
-
-def unmatched(ours: Floats, theirs: Floats) -> int:
-    """How many rows of class, score, cx, cy, w, h have no partner of their own on the other side."""
-    free = np.ones(len(ours), bool)
-    for row in theirs:
-        close = np.flatnonzero(free & (np.abs(ours - row).max(1) <= BOX_TOLERANCE))
-        free[close[:1]] = False
-    matched = len(ours) - int(free.sum())
-    return len(ours) + len(theirs) - 2 * matched
 
 
 def known_darknet_bug(layer: Layer) -> str | None:

@@ -83,15 +83,18 @@ class Backup:
                 "Make room, or set backup= to another folder."
             )
 
-    def save(self, label: str, weights: Weights, state: State | None) -> Path:
+    def save(self, labels: list[str], weights: Weights, state: State | None) -> list[Path]:
+        digest = hashlib.sha256()
+        for chunk in file_chunks(self._graph, weights) if state else ():
+            digest.update(chunk)
+        return [self._save_one(label, weights, state, digest.hexdigest()[:_HASH_DIGITS]) for label in labels]
+
+    def _save_one(self, label: str, weights: Weights, state: State | None, digest: str) -> Path:
         path = self.path(f"{label}.weights")
         old_sides = set(self.folder.glob(f"{glob.escape(path.stem)}.{'?' * _HASH_DIGITS}.state"))
         self.keep_earlier(path, old_sides)
         if state:
-            digest = hashlib.sha256()
-            for chunk in file_chunks(self._graph, weights):
-                digest.update(chunk)
-            side = path.with_suffix(f".{digest.hexdigest()[:_HASH_DIGITS]}.state")
+            side = path.with_suffix(f".{digest}.state")
             arrays = {_OPTIMIZER + name: values for name, values in state.optimizer.items()}
             arrays |= {"version": np.array(FORMAT_VERSION), "seed": np.array(state.seed)}
             with writing(side) as file:

@@ -103,12 +103,11 @@ class Session:
         if not all(np.isfinite(values).all() for arrays in weights.layers for values in arrays.values()):
             raise self.trainer.divergence(iteration)
         state = State(self.start.seed, iteration, self._history.table(), optimizer.state())
-        for label in labels:
-            path = self.backup.save(label, weights, state)
+        for path in self.backup.save(labels, weights, state):
             if not quietly:
                 self.report(f"Saving weights to {path}")
         if optimizer.averages:
-            self.backup.save("ema", optimizer.averaged(weights), None)
+            self.backup.save(["ema"], optimizer.averaged(weights), None)
         self.backup.keep_earlier(self._csv)
         self._history.save_csv(self._csv)
         while self.backup.moved:

@@ -17,7 +17,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..cfg.training import Training
 from ..deltas.loss import DarknetLoss, last_stopped_layer, passes_no_gradient
-from ..nn.weighted import ROLLING_MOMENTUM, TRAINING_EPSILON, Weighted
+from ..nn.weighted import ROLLING_MOMENTUM, TRAINING_EPSILON
 
 RENDEZVOUS_VARIABLE = "DARKNET_PY_RENDEZVOUS"
 _PATIENCE = timedelta(hours=3)  # the others wait while the leader measures mAP
@@ -79,7 +79,7 @@ class Team:
             return loss
         graph = loss.network.graph
         if self.splits_minibatches(graph.training):
-            for layer in _normalizing(loss):
+            for layer in loss.network.normalizing_layers():
                 layer.batch_norm = _pooled_batch_norm
         read = {source for layer in graph.layers for source in layer.sources} | {head.index for head in graph.heads}
         some_idle = last_stopped_layer(graph, 0) >= 0 or any(map(passes_no_gradient, graph.layers))
@@ -98,7 +98,7 @@ class Team:
         """Afterwards the rolling statistics are as if the processes' minibatches had run one after another."""
         options = loss.network.graph.training
         is_needed = self.size > 1 and not self.splits_minibatches(options)
-        layers = _normalizing(loss) if is_needed else []
+        layers = loss.network.normalizing_layers() if is_needed else []
         rolling = [tensor for layer in layers for tensor in (layer.rolling_mean, layer.rolling_variance)]
         before = torch.cat(rolling) if rolling else None
         yield
@@ -108,12 +108,6 @@ class Team:
             merged = kept**self.size * before + self.total(added)
             for tensor, values in zip(rolling, merged.split([len(tensor) for tensor in rolling]), strict=True):
                 tensor.copy_(values)
-
-
-def _normalizing(loss: DarknetLoss) -> list[Weighted[Any]]:
-    return [
-        layer for layer in loss.network.layers if isinstance(layer, Weighted) and layer.normalizes and layer.training
-    ]
 
 
 class _Mean(torch.autograd.Function):

@@ -117,11 +117,7 @@ class Trainer:
         return [batch_loss, *(value / max(1, assigned) for value in weighted)]
 
     def _require_statistics(self) -> None:
-        for layer in self.network.layers:
+        for layer in self.network.normalizing_layers():
             spec = layer.spec
-            if (
-                hasattr(layer, "scale")
-                and layer.training
-                and self._options.minibatch * spec.shape.size == spec.shape.channels
-            ):
+            if self._options.minibatch * spec.shape.size == spec.shape.channels:
                 raise spec.problem("batch norm needs more than one image at once here. Lower --subdivisions.")

@@ -8,9 +8,8 @@ from PIL import Image
 
 import darknet_py
 from darknet_py import DarknetError, DarknetWarning, Detector
-from darknet_py.parity.compare import unmatched
 
-from ..support import as_rows, conv, detector_cfg, needs_gpu, net, noise, write_model, yolo
+from ..support import as_rows, conv, detector_cfg, needs_gpu, net, noise, unmatched, write_model, yolo
 
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 

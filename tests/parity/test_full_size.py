@@ -8,10 +8,21 @@ import pytest
 
 import darknet_py
 from darknet_py.cfg.graph import read_graph
-from darknet_py.parity.compare import unmatched
 from darknet_py.placement import to_batch
 
-from ..support import ROOT, SHARED, as_rows, conv, live_library, needs_shared, net, noise, official_weights, write_cfg
+from ..support import (
+    ROOT,
+    SHARED,
+    as_rows,
+    conv,
+    live_library,
+    needs_shared,
+    net,
+    noise,
+    official_weights,
+    unmatched,
+    write_cfg,
+)
 
 
 @pytest.mark.parametrize("name, layers", [("yolov1", 32), ("yolov2", 32), ("yolov3", 107), ("yolov4-tiny", 38)])

@@ -7,10 +7,10 @@ from darknet_py.cfg.dialects import DIALECTS
 from darknet_py.cfg.graph import LAYER_SPECS, read_graph
 from darknet_py.cfg.layer import ACTIVATIONS
 from darknet_py.nn.network import Network
-from darknet_py.parity.compare import LAYER_TOLERANCE, our_outputs, relative_error, unmatched
+from darknet_py.parity.compare import LAYER_TOLERANCE, our_outputs, relative_error
 from darknet_py.weights import read_weights
 
-from ..support import live_library, write_cfg
+from ..support import live_library, unmatched, write_cfg
 from .miniatures import COUNT, miniature
 from .record import THRESHOLD, Case, recorded, sample
 

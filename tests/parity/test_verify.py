@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from darknet_py.parity.compare import relative_error, unmatched
+from darknet_py.parity.compare import relative_error
 
-from ..support import conv, detector_cfg, live_library, net, noise, write_cfg
+from ..support import conv, detector_cfg, live_library, net, noise, unmatched, write_cfg
 
 
 def test_a_users_model_and_picture(model, cli, tmp_path):

@@ -8,12 +8,11 @@ import torch
 
 import darknet_py
 from darknet_py.cfg.graph import read_graph
-from darknet_py.parity.compare import unmatched
 from darknet_py.parity.oracle import ask_darknet
 from darknet_py.placement import to_batch
 from darknet_py.train import memory, trainer
 
-from ..support import ROOT, as_rows, live_library, write_cfg, write_model
+from ..support import ROOT, as_rows, live_library, unmatched, write_cfg, write_model
 from .conftest import floats, training_cfg
 
 
