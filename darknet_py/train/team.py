@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -41,6 +42,9 @@ class Team:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         if self.size > 1:
+            # torch imports this later anyway, and its default arguments would then keep the group's threads running
+            # into Python's shutdown, where they can abort the process.
+            import_module("torch.distributed.nn")
             backend = "nccl" if device.type == "cuda" else "gloo"
             dist.init_process_group(
                 backend, os.environ.get(RENDEZVOUS_VARIABLE), _PATIENCE, rank=self.rank, world_size=self.size

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from darknet_py.train.team import RENDEZVOUS_VARIABLE
+
 from ..support import write_model
 from .conftest import floats, training_cfg
 
@@ -61,3 +63,21 @@ def test_a_batch_that_cannot_be_shared_is_one_message(data):
     write_model(Path(), training_cfg(batch=3, subdivisions=1))
     run = two_processes(words=["-gpus", "0,1"])
     assert run.returncode == 1 and run.stderr.count("2 processes must divide") == 1 and "Traceback" not in run.stderr
+
+
+def test_no_gloo_thread_outlives_training(data):
+    """One that does can abort the process as Python shuts down."""
+    write_model(Path(), training_cfg())
+    script = """
+import pathlib
+from darknet_py.cli.main import main
+assert main(["train", "shapes.data", "net.cfg", "--device", "cpu"]) == 0
+assert not any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/task").glob("*/comm"))
+"""
+    shared = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "WORLD_SIZE": "2",
+        RENDEZVOUS_VARIABLE: Path("store").absolute().as_uri(),
+    }
+    workers = [subprocess.Popen([sys.executable, "-c", script], env=shared | {"RANK": rank}) for rank in "01"]
+    assert [worker.wait(120) for worker in workers] == [0, 0]
