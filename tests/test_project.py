@@ -19,12 +19,12 @@ from .support import ROOT, noise
 
 # Each part imports only from earlier ones.
 WITHOUT_TORCH = "errors files prefetch cfg weights images drawing detections formats names inputs outputs zoo download"
-WITHOUT_TORCH += " charts data"
+WITHOUT_TORCH += " charts video data checks templates"
 ORDER = [
     *WITHOUT_TORCH.split(),
     "torch",
-    *["boxes", "anchors", "placement", "nn", "deltas", "engine", "evaluate", "train"],
-    "parity",
+    *["boxes", "anchors", "placement", "nn", "deltas", "export", "engine", "tiles", "evaluate", "accuracy", "train"],
+    *["parity", "timing", "compat"],
     "cli",
     "__main__",
 ]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from .dialects import ALEXEYAB, PJREDDIE, Dialect
 from .layer import Layer, Shape
+from .learning import DetectionLearning, RegionLearning, YoloLearning
 from .spec import key, names
-from .training import DetectionLearning, RegionLearning, YoloLearning
 from .values import flag, integer, list_of, natural, one_of, positive, real
 
 _DEFAULT_ANCHOR_SIDE = 0.5

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 
 from ..errors import DarknetError
 from .dialects import ALEXEYAB, Dialect
+from .learning import Learning
 from .spec import Spec, names
-from .training import Learning
 from .values import one_of
 
 IMAGE = -1  # the source index of the network's input

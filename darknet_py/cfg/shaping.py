@@ -6,8 +6,8 @@ from functools import cached_property
 
 from .dialects import ALEXEYAB, PJREDDIE, Dialect
 from .layer import Activated, Layer, Shape, SizeError, activation_name
+from .learning import DropoutLearning
 from .spec import key, names
-from .training import DropoutLearning
 from .values import flag, integer, list_of, natural, positive, real
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from .dialects import ALEXEYAB
 from .layer import Activated, Array, Layer, Shape, SizeError, activation_name
+from .learning import ConvolutionalLearning
 from .spec import key, names
-from .training import ConvolutionalLearning
 from .values import flag, natural, positive
 
 

@@ -4,23 +4,19 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
 from ..files import discard_stdout
-from . import anchors, detect, info, pull, train, verify
-from . import map as map_command
+from . import detect, pull
 from .common import report, reporting_warnings
 
 PROGRAM = "python -m darknet_py"
+_NAMES = "detect classify train map accuracy anchors check new info export bench pull verify"
 COMMANDS = {
-    "detect": detect,
-    "train": train,
-    "map": map_command,
-    "anchors": anchors,
-    "info": info,
-    "pull": pull,
-    "verify": verify,
+    name: import_module(f".{name}", __package__) for name in _NAMES.split() if find_spec(f".{name}", __package__)
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection
-from ..cfg.training import HeadLearning
+from ..cfg.learning import HeadLearning
 from ..images import Pixels
 from ..weights import Floats
 from .cache import PictureCache, Source

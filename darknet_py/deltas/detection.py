@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..boxes import area, iou
-from ..cfg.training import DetectionLearning
+from ..cfg.learning import DetectionLearning
 from ..nn.heads import Detection, Size, grid_of
 from .common import Collisions, Delta, Statistics, Truths, pick
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..boxes import area, iou, shape_iou
-from ..cfg.training import RegionLearning
+from ..cfg.learning import RegionLearning
 from ..nn.heads import Region, Size, grid_of, relative
 from .common import Collisions, Delta, Statistics, Truths, focal_factor, pick
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..boxes import area, giou, iou, iou_ascent, shape_iou
-from ..cfg.training import YoloLearning
+from ..cfg.learning import YoloLearning
 from ..nn.heads import Size, Yolo, grid_of, relative
 from .common import Collisions, Delta, Statistics, Truths, focal_factor, mean_over, pick
 

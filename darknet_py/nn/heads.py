@@ -29,6 +29,8 @@ class Candidates(NamedTuple):
 
 
 class Head(LayerModule[Spec]):
+    hier_thresh = 0.5  # with a class tree
+
     def rows(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 

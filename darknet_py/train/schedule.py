@@ -7,7 +7,8 @@ import numpy as np
 
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection
-from ..cfg.training import POLICIES, HeadLearning, Training
+from ..cfg.learning import HeadLearning
+from ..cfg.training import POLICIES, Training
 from ..errors import DarknetError, did_you_mean
 
 _SIZE_PERIOD = 10
