@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class DarknetError(Exception):
@@ -31,6 +32,17 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no choice is close."""
     close = difflib.get_close_matches(word[:60].lower(), list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise DarknetError(
+            f"{purpose} needs the package {error.name}. In darknet_py's folder, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def is_out_of_memory(error: BaseException) -> bool:
