@@ -21,13 +21,15 @@ _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
 
 @dataclass(frozen=True, kw_only=True)
 class DataFile(Spec):
-    passive_keys = names("results eval map top labels leaves")
+    passive_keys = names("results eval map leaves")
 
     classes: int = key(positive, 0)
     train: str = key(str, "")
     valid: str = key(str, lambda above: above.train)
     difficult: str = key(str, "")
     names_file: str = key(str, "", name="names")
+    labels: str = key(str, "")  # a classifier's classes, as they stand in its pictures' paths
+    top: int = key(positive, 1)
     backup: str = key(str, "backup")
     saveweights: int = key(positive, 0)
     savelast: int = key(positive, 100)
