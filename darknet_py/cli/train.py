@@ -9,6 +9,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..cfg.graph import Graph, read_graph
+from ..cfg.training import check_schedule
 from ..errors import DarknetError
 from .common import add_device, add_dont_show, add_graph_options, count, report
 
@@ -44,7 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
         return launch(run, arguments, len(arguments.gpus))
 
     from ..engine.runner import choose_device
-    from ..train.schedule import check_schedule
     from ..train.team import Team
 
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
