@@ -1,5 +1,6 @@
 """The [net] keys that only training reads. They are read on demand, so a slip in one does not stop detection."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import DarknetError, did_you_mean
@@ -83,23 +84,28 @@ class Training(TrainingSpec):
 
 
 def check_schedule(options: Training, is_classifier: bool = False) -> None:
+    for problem in schedule_problems(options, is_classifier):
+        raise problem
+
+
+def schedule_problems(options: Training, is_classifier: bool = False) -> Iterator[DarknetError]:
     if options.images < 2:
-        raise options.problem(
+        yield options.problem(
             f"batch={options.batch} with subdivisions={options.subdivisions} is a setting for testing. "
             "Train with --batch 64 --subdivisions 8, or write those in the cfg.",
             "batch",
         )
     needs_an_end = not is_classifier or options.policy in ("poly", "sgdr") or options.ema_alpha
     if needs_an_end and not options.max_batches:
-        raise options.problem("set max_batches, the number of iterations, here or with --max-batches.", "max_batches")
+        yield options.problem("set max_batches, the number of iterations, here or with --max-batches.", "max_batches")
     if options.policy not in POLICIES:
         choices = f"Choose from {', '.join(POLICIES)}.{did_you_mean(options.policy, POLICIES)}"
-        raise options.problem(f"there is no policy {options.policy!r}. {choices}", "policy")
+        yield options.problem(f"there is no policy {options.policy!r}. {choices}", "policy")
     if options.policy == "steps" and not 0 < len(options.steps) <= len(options.scales):
-        raise options.problem("policy=steps needs steps=, and scales= with a factor for each step.", "steps")
+        yield options.problem("policy=steps needs steps=, and scales= with a factor for each step.", "steps")
     for name, value in (("learning_rate", options.learning_rate), ("decay", options.decay), ("eps", options.eps)):
         if value < 0:
-            raise options.problem(f"{name} cannot be negative.", name)
+            yield options.problem(f"{name} cannot be negative.", name)
     for name, value in (("momentum", options.momentum), ("B1", options.beta1), ("B2", options.beta2)):
         if not 0 <= value < 1:
-            raise options.problem(f"write a {name} from 0 to under 1.", name)
+            yield options.problem(f"write a {name} from 0 to under 1.", name)

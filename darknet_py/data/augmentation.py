@@ -1,5 +1,6 @@
 """Draws each training picture's augmentation and moves its labels. The pixels are left to the device."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -8,6 +9,8 @@ import numpy as np
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection
 from ..cfg.learning import HeadLearning
+from ..cfg.training import TrainingSpec
+from ..errors import DarknetError
 from ..images import Pixels
 from ..weights import Floats
 from .cache import PictureCache, Source
@@ -80,7 +83,8 @@ class Augmenter:
         self._dialect = graph.dialect
         self._letterbox = graph.letterbox and graph.dialect.crops_to_augment
         self._mixing = _MOSAIC if self._options.mosaic else self._options.mixup
-        self._check()
+        for problem in augmentation_problems(graph):
+            raise problem
 
     def sample(self, size: tuple[int, int], random: np.random.Generator) -> Sample:
         """`size` is (width, height)."""
@@ -95,17 +99,6 @@ class Augmenter:
         starts, ends = corners[:, 1:3], corners[:, 3:]
         truths = np.hstack([corners[:, :1], (starts + ends) / 2, ends - starts])
         return Sample([_without_unsampled_pixels(tile) for tile in tiles], truths)
-
-    def _check(self) -> None:
-        options = self._options
-        if options.mixup not in (0, 1, _MOSAIC):
-            raise options.problem("a detector can train with mixup=0 or mixup=1.", "mixup")
-        if not 0 <= self._head.jitter < 1:
-            raise self._head.problem("write a jitter from 0 to under 1.", "jitter")
-        factors = ((self._head, "resize"), (options, "saturation"), (options, "exposure"))
-        for spec, name in factors:
-            if getattr(spec, name) <= 0:
-                raise spec.problem(f"{name} is a factor. Write 1 to turn it off.", name)
 
     def _tile(self, size: tuple[int, int], random: np.random.Generator, corner: tuple[int, int] | None = None) -> Tile:
         options = self._options
@@ -188,6 +181,21 @@ class Augmenter:
             x, y = (axis.moved(shift, *span) for axis, shift, span in zip((tile.x, tile.y), shifts, spans, strict=True))
             tiles.append(replace(tile, x=x, y=y, corners=_clipped(corners, tuple(bounds), 1 / np.array(size))))
         return tiles
+
+
+def augmentation_problems(graph: Graph) -> Iterator[DarknetError]:
+    options = graph.training
+    factors: list[tuple[TrainingSpec, str]] = [(options, "saturation"), (options, "exposure")]
+    if graph.heads:
+        head = cast(HeadLearning, graph.heads[-1].learning)
+        factors.append((head, "resize"))
+        if options.mixup not in (0, 1, _MOSAIC):
+            yield options.problem("a detector can train with mixup=0 or mixup=1.", "mixup")
+        if not 0 <= head.jitter < 1:
+            yield head.problem("write a jitter from 0 to under 1.", "jitter")
+    for spec, name in factors:
+        if getattr(spec, name) <= 0:
+            yield spec.problem(f"{name} is a factor. Write 1 to turn it off.", name)
 
 
 def _cropped(length: int, side: int, margins: np.ndarray, replicate: bool) -> _View:
