@@ -24,7 +24,7 @@ class Detections:
 
     @property
     def class_name(self) -> list[str]:
-        return [self.names[index] for index in self.class_id]
+        return [self.names[index] for index in self.class_id.tolist()]
 
     def __len__(self) -> int:
         return len(self.confidence)

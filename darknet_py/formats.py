@@ -1,27 +1,53 @@
 """Detections in the text and JSON forms that scripts written for Darknet read."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from .detections import Detections
 from .errors import printable
+from .files import writing
+
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+# Formatting this is several times faster than json.dumps, which shows in a crowded picture.
+_JSON_OBJECT = (
+    '{"class_id": %d, "name": %s, "relative_coordinates": '
+    '{"center_x": %f, "center_y": %f, "width": %f, "height": %f}, "confidence": %f}'
+)
+_json_string = lru_cache(maxsize=1 << 14)(json.dumps)
+_printable = lru_cache(maxsize=1 << 14)(printable)
 
 
 def shown(found: Detections) -> Detections:
     """Darknet leaves out the classes whose names begin with dont_show."""
-    return found[[row for row, name in enumerate(found.class_name) if not name.startswith("dont_show")]]
+    rows = [row for row, name in enumerate(found.class_name) if not name.startswith("dont_show")]
+    return found if len(rows) == len(found) else found[rows]
 
 
 def text_lines(found: Detections, with_boxes: bool) -> Iterator[str]:
     """From left to right."""
     found = found[found.xyxy[:, 0].argsort(kind="stable")]
     for name, score, box in zip(found.class_name, found.confidence.tolist(), found.xyxy.tolist(), strict=True):
-        left, top, right, bottom = box
-        place = (
-            f"\t(left_x: {left:4.0f}   top_y: {top:4.0f}   width: {right - left:4.0f}   height: {bottom - top:4.0f})"
-        )
-        yield f"{printable(name)}: {score:.0%}{place if with_boxes else ''}"
+        line = f"{_printable(name)}: {score:.0%}"
+        if with_boxes:
+            left, top, right, bottom = box
+            width, height = right - left, bottom - top
+            line += f"\t(left_x: {left:4.0f}   top_y: {top:4.0f}   width: {width:4.0f}   height: {height:4.0f})"
+        yield line
+
+
+def json_frame(frame_id: int, filename: str, found: Detections, time: float | None = None) -> str:
+    """One element of AlexeyAB's result.json, on one line. A video's frame also has its time, in seconds."""
+    boxes = np.nan_to_num(found.relative).tolist()  # JSON has no infinity
+    rows = zip(found.class_id.tolist(), found.class_name, boxes, found.confidence.tolist(), strict=True)
+    objects = ", ".join([_JSON_OBJECT % (index, _json_string(name), *box, score) for index, name, box, score in rows])
+    when = "" if time is None else f', "time": {time:f}'
+    return f'{{"frame_id": {frame_id}, "filename": {json.dumps(filename)}{when}, "objects": [{objects}]}}'
 
 
 class JsonFrames:
@@ -32,26 +58,37 @@ class JsonFrames:
         self._separator = b"\n"
         file.write(b"[")
 
-    def add(self, frame_id: int, filename: str, found: Detections) -> None:
-        rows = zip(
-            found.class_id.tolist(), found.class_name, found.relative.tolist(), found.confidence.tolist(), strict=True
-        )
-        objects = [
-            {
-                "class_id": class_id,
-                "name": name,
-                "relative_coordinates": {
-                    key: round(value, 6)
-                    for key, value in zip(("center_x", "center_y", "width", "height"), box, strict=True)
-                },
-                "confidence": round(score, 6),
-            }
-            for class_id, name, box, score in rows
-        ]
-        self._file.write(
-            self._separator + json.dumps({"frame_id": frame_id, "filename": filename, "objects": objects}).encode()
-        )
+    def add(self, frame_id: int, filename: str, found: Detections, time: float | None = None) -> None:
+        self.add_line(json_frame(frame_id, filename, found, time))
+
+    def add_line(self, line: str) -> None:
+        self._file.write(self._separator + line.encode())
         self._separator = b",\n"
 
     def close(self) -> None:
         self._file.write(b"\n]\n")
+
+
+@contextmanager
+def json_results(path: Path) -> Iterator[Callable[[str], None]]:
+    """Takes `json_frame` lines. An array gets its name when the block ends well; JSON Lines are there as they come."""
+    if path.suffix.lower() not in JSON_LINES_SUFFIXES:
+        with writing(path) as file:
+            frames = JsonFrames(file)
+            yield frames.add_line
+            frames.close()
+        return
+    with ExitStack() as stack:
+        lines: BinaryIO | None = None
+
+        def add_line(line: str) -> None:
+            nonlocal lines
+            if lines is None:  # an earlier run's results stay until there is a new one
+                if path.is_file() or not path.exists():
+                    with writing(path):
+                        pass
+                lines = stack.enter_context(writing(path, append=True))
+            lines.write(f"{line}\n".encode())
+            lines.flush()
+
+        yield add_line

@@ -1,0 +1,1 @@
+"""Video files, cameras and streams. No torch; only `reader` and `writer` import PyAV."""

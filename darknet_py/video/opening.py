@@ -1,0 +1,62 @@
+"""Opening a file, a camera or a URL with FFmpeg."""
+
+import os
+import ssl
+import sys
+
+import av
+from av.container import InputContainer
+
+from ..errors import DarknetError
+from ..files import reading
+from .channel import Channel, beside
+from .sources import Source
+
+TIMEOUT = 15  # seconds of silence after which a camera or a server counts as gone
+_REMEDIES = {
+    "file": "If its recording or copying was cut short, copy or export it again.",
+    "camera": "Check that it is plugged in, that you may use it, and that no other program does.",
+    "url": "Check the address, the password and, with TLS, that the certificate is trusted (SSL_CERT_FILE).",
+}
+
+
+def open_container(source: Source) -> InputContainer:
+    opened: Channel[InputContainer] = Channel(1)
+    with beside(lambda: opened.put(_open(source)), opened, patience=0):  # FFmpeg would keep Ctrl-C waiting
+        containers = list(opened)
+    return containers[0]
+
+
+def explained(source: Source, problem: str, error: av.FFmpegError) -> DarknetError:
+    """Raise it `from None`: FFmpeg's own error quotes the whole URL."""
+    reason = f"no answer in {TIMEOUT} s" if isinstance(error, av.ExitError) else error.strerror
+    return DarknetError(f"{source.name}: {problem} ({reason}). {_REMEDIES[source.kind]}")
+
+
+def _open(source: Source) -> InputContainer:
+    try:
+        if source.kind == "file":
+            with reading(source.address):  # the prefix keeps a name like 12:30.mp4 from being taken for a protocol
+                return av.open(f"file:{os.path.abspath(source.address)}", metadata_errors="replace")
+        address, driver, options = _camera(source) if source.kind == "camera" else _url(source)
+        return av.open(address, "r", driver, container_options=options, timeout=TIMEOUT, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise explained(source, "cannot be opened as a video", error) from None
+
+
+def _url(source: Source) -> tuple[str, None, dict[str, str]]:
+    options = {"rtsp_flags": "prefer_tcp", "tls_verify": "1"}  # UDP loses packets; FFmpeg would trust any certificate
+    if authorities := ssl.get_default_verify_paths().cafile:
+        options["ca_file"] = authorities
+    return source.address, None, options
+
+
+def _camera(source: Source) -> tuple[str, str, dict[str, str]]:
+    if sys.platform == "darwin":
+        return f"{source.address}:none", "avfoundation", {"framerate": "30"}  # few cameras have its default, 29.97
+    if sys.platform == "win32":  # DirectShow knows cameras by name only
+        names = [device.name for device in av.enumerate_input_devices("dshow") if "video" in device.media_types]
+        if int(source.address) >= len(names):
+            raise DarknetError(f"{source.name}: there are {len(names)} cameras, numbered from 0. {_REMEDIES['camera']}")
+        return f"video={names[int(source.address)]}", "dshow", {}
+    return f"/dev/video{source.address}", "v4l2", {}

@@ -1,0 +1,48 @@
+"""Telling videos from pictures, and naming them without giving away a password."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..files import StrPath
+
+VideoSource = StrPath | int
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf", ".dav"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mjpg", ".mjpeg", ".y4m", ".h264", ".264", ".h265", ".hevc"),
+)
+_URL = re.compile(r"\s*([a-z][a-z0-9+]+):/+([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)  # one letter would be a drive
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Literal["file", "camera", "url"]
+    address: str = field(repr=False)  # may hold a password
+    name: str  # safe to show
+    stem: str  # for the name of an output
+
+    @classmethod
+    def of(cls, given: VideoSource) -> "Source":
+        text = str(given) if isinstance(given, int) else os.fspath(given)
+        camera = re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", text)
+        if camera and (isinstance(given, int) or text.startswith("/") or not os.path.exists(text)):
+            return cls("camera", camera[1], f"camera {camera[1]}", f"camera{camera[1]}")
+        if (url := _URL.fullmatch(text)) and not os.path.exists(text):
+            return cls("url", text.strip(), *_public_name(*url.groups()))
+        return cls("file", text, text, os.path.splitext(os.path.basename(text))[0])
+
+
+def is_video(name: str) -> bool:
+    return name.lower().endswith(VIDEO_SUFFIXES) or Source.of(name).kind != "file"
+
+
+def _public_name(scheme: str, authority: str, rest: str) -> tuple[str, str]:
+    """Only the host and a video's file name: cameras take passwords in the path and the query too."""
+    host = authority.rpartition("@")[2]
+    if "@" in rest or not re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:[0-9]+)?", host):  # as with a / in the password
+        return f"{scheme}://...", "stream"
+    file = re.match(r"[^?#]*/([\w-]+)(\.\w+)(?:[?#]|$)", rest)
+    if file and file[2].lower() in VIDEO_SUFFIXES:
+        return f"{scheme}://{host}/.../{file[1]}{file[2]}", file[1]
+    return f"{scheme}://{host}", "stream"
