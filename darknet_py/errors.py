@@ -1,9 +1,12 @@
 """How the package tells users of a problem with their input."""
 
 import difflib
+import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+_JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # part of the spelling in Persian and Indic scripts
 
 
 class DarknetError(Exception):
@@ -14,13 +17,28 @@ class DarknetWarning(UserWarning):
     """Something in a user's file that looks like a mistake but does not stop the job."""
 
 
+OnError = Callable[[DarknetError], None]  # a reader goes on past the problem if this returns
+
+
+def fail(error: DarknetError) -> None:
+    raise error from None
+
+
 def warn(message: str) -> None:
     warnings.warn(printable(message), DarknetWarning, stacklevel=2)
 
 
 def printable(text: object) -> str:
     """Escape control characters, so that a file's content cannot drive the terminal or forge a line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    return "".join(char if char.isprintable() or _is_spacing(char) else ascii(char)[1:-1] for char in str(text))
+
+
+def _is_spacing(char: str) -> bool:
+    return char in _JOINERS or unicodedata.category(char) == "Zs"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def quoted(text: str) -> str:

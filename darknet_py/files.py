@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from .errors import DarknetError
 
 StrPath = str | os.PathLike[str]
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
+_SMALL_FILE = 1 << 16
 
 
 @contextmanager
@@ -25,25 +25,37 @@ def reading(path: StrPath) -> Iterator[BufferedReader]:
         raise DarknetError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
 
 
-def read_lines(path: StrPath, kind: str, max_megabytes: int) -> list[str]:
-    """The stripped lines of a text file. Bytes that are not Unicode become UNDECODABLE, harmless in a comment."""
+def read_text(path: StrPath, kind: str, max_megabytes: int, errors: str = "replace") -> str:
+    """Text with plain line ends. Bytes that are not Unicode become UNDECODABLE, which is harmless in a comment."""
+    limit = max_megabytes << 20
     with reading(path) as file:
-        data = file.read((max_megabytes << 20) + 1)
-    text = data.decode(json.detect_encoding(data), errors="replace")
+        data = file.read(_SMALL_FILE)  # Python allocates what is asked for, which would dwarf reading a label file
+        if len(data) == _SMALL_FILE:
+            data += file.read(limit + 1 - _SMALL_FILE)
+    text = data.decode(json.detect_encoding(data), errors)
     if "\0" in text:
         raise DarknetError(f"{path}: this is a binary file, not a {kind}. Check the order of the arguments.")
-    if len(data) > max_megabytes << 20:
+    if len(data) > limit:
         raise DarknetError(f"{path}: a {kind} may be at most {max_megabytes} MB. Check that this is the right file.")
-    return [line.strip() for line in re.split(r"\r*\n|\r", text)]
+    text = text.replace("\N{BYTE ORDER MARK}", "")  # files that were joined have one each
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: StrPath, kind: str, max_megabytes: int) -> list[str]:
+    """Stripped."""
+    return [line.strip() for line in read_text(path, kind, max_megabytes).split("\n")]
 
 
 def read_entries(path: StrPath, kind: str, max_megabytes: int) -> list[str]:
     """Like read_lines, for files in which every character counts."""
-    lines = read_lines(path, kind, max_megabytes)
-    for number, line in enumerate(lines, 1):
-        if UNDECODABLE in line:
-            raise DarknetError(f"{path}:{number}: this line is in a legacy encoding. Save the file as UTF-8.")
-    return lines
+    return [decoded(line, path, number) for number, line in enumerate(read_lines(path, kind, max_megabytes), 1)]
+
+
+def decoded(text: str, path: StrPath, line: int) -> str:
+    """Text that matters, such as a name. Which legacy encoding it is in could only be guessed."""
+    if UNDECODABLE in text:
+        raise DarknetError(f"{path}:{line}: this line is in a legacy encoding. Save the file as UTF-8.")
+    return text
 
 
 @contextmanager

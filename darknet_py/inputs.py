@@ -2,12 +2,17 @@
 
 import glob
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from .errors import DarknetError
-from .files import read_entries
+from .files import decoded, read_lines
 
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff"),
+    *(".webp", ".avif", ".gif", ".ppm", ".pgm"),
+)
 LIST_SUFFIXES = (".txt", ".list", ".lst")
 MAX_LIST_MEGABYTES = 512
 
@@ -37,21 +42,42 @@ def spellings(written: str) -> tuple[str, str]:
 
 def locate(written: str, named_in: str) -> str | None:
     """A relative path counts from the working directory, as in Darknet, or else from the file that names it."""
-    places = (
-        os.path.join(folder, spelling) for folder in ("", os.path.dirname(named_in)) for spelling in spellings(written)
-    )
-    return next(filter(os.path.exists, places), None)
+    return next(filter(os.path.exists, _places(written, os.path.dirname(named_in))), None)
+
+
+def list_entries(path: str) -> Iterator[tuple[int, str, str | None]]:
+    """Each line's number, its path as written, and where that was found."""
+    for number, line in enumerate(read_lines(path, "list of pictures", MAX_LIST_MEGABYTES), 1):
+        found = locate(line, path) if line else None
+        if found or (line and not line.startswith("#")):
+            yield number, decoded(line, path, number), found
 
 
 def read_list(path: str) -> list[str]:
-    lines = filter(None, read_entries(path, "list of pictures", MAX_LIST_MEGABYTES))
-    pictures = [locate(line, path) or line for line in lines]
-    if pictures and not any(map(os.path.exists, pictures)):
-        raise DarknetError(
-            f"{path}: none of its lines is an existing picture, such as {pictures[0][:200]!r}. "
-            "Write one path on each line, absolute or relative to this file."
-        )
-    return pictures
+    """Missing pictures stay in it, to be named in their turn."""
+    entries = list(list_entries(path))
+    if entries and not any(found for _, _, found in entries):
+        raise nothing_found(path, entries[0][1])
+    return [found or written for _, written, found in entries]
+
+
+def nothing_found(path: str, first_line: str) -> DarknetError:
+    return DarknetError(
+        f"{path}: none of its lines is an existing picture, such as {first_line[:200]!r}. "
+        "Write one path on each line, absolute or relative to this file."
+    )
+
+
+def _places(written: str, home: str) -> Iterator[str]:
+    """The likeliest first. Windows and macOS overlook an extension's case, and macOS how an accent is encoded."""
+    bare, forward = spellings(written)
+    for folder in ("", home):
+        for spelling in dict.fromkeys((bare, forward)):
+            yield os.path.join(folder, spelling)
+    stem, suffix = os.path.splitext(os.path.expanduser(forward))
+    accented = (unicodedata.normalize(form, stem) for form in ("NFC", "NFD"))
+    for folder, start, end in product(("", home), dict.fromkeys(accented), (suffix, suffix.lower(), suffix.upper())):
+        yield os.path.join(folder, start + end)
 
 
 def _expand(name: str) -> Iterator[str]:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from .errors import DarknetError
 from .files import StrPath, reading
-from .inputs import PICTURE_SUFFIXES
+from .inputs import LIST_SUFFIXES, PICTURE_SUFFIXES
 
-PICTURE_MARK = b"Boxes drawn by darknet_py"  # a JPEG comment, by which a later run knows what it may replace
+PICTURE_MARK = b"Boxes drawn by darknet_py"  # a comment, by which a later run knows what it may replace
+_MODEL_SUFFIXES = (".cfg", ".weights", ".names", ".data")
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm")
 
 
 class OutputNames:
@@ -20,15 +22,18 @@ class OutputNames:
 
     def for_results(self, path: Path) -> Path:
         """The path that the user chose for JSON. After `-out *.jpg` it is a picture, and was never meant."""
-        if _identity(path) in self._inputs or path.suffix.lower() in (*PICTURE_SUFFIXES, ".cfg", ".weights", ".names"):
+        is_media = path.suffix.lower() in (*PICTURE_SUFFIXES, *_VIDEO_SUFFIXES)
+        if is_media or _identity(path) in self._inputs or _is_users_file(path):
             raise DarknetError(
-                f"{path}: a picture, list or model would be overwritten. Choose a name like result.json."
+                f"{path}: a picture, label, list or model would be overwritten. Choose a name like result.json."
             )
         self._given.add(_spelling(path))
         return path
 
     def for_picture(self, wanted: Path, replace_any: bool = False) -> Path:
         """`wanted` if it is free or holds an earlier run's drawing, else the same with -2, -3, ..."""
+        if _is_users_file(wanted):
+            raise DarknetError(f"{wanted}: a label, list or model would be overwritten. Choose a picture's name.")
         key = _spelling(wanted)
         while True:
             self._uses[key] += 1
@@ -39,9 +44,19 @@ class OutputNames:
                 return path
 
 
+def _is_users_file(path: Path) -> bool:
+    """A model's file, a label or a list. Results that an earlier run wrote to a .txt file are JSON."""
+    if path.suffix.lower() in LIST_SUFFIXES and os.path.isfile(path):
+        with reading(path) as file:
+            return file.read(2) not in (b"[\n", b'{"')
+    return path.suffix.lower() in _MODEL_SUFFIXES
+
+
 def _is_marked(path: Path) -> bool:
     with reading(path) as file:
-        return PICTURE_MARK in file.read(256)
+        head = file.read(1 << 14)
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 256))  # MP4 keeps its comment last
+        return PICTURE_MARK in head + file.read()
 
 
 def _identity(path: StrPath) -> tuple[int, int] | None:

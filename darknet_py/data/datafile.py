@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..cfg.dialects import PJREDDIE
@@ -11,8 +12,8 @@ from ..cfg.graph import Graph
 from ..cfg.spec import Spec, key, names
 from ..cfg.syntax import Section, warn_of
 from ..cfg.values import positive
-from ..errors import DarknetError, quoted
-from ..files import StrPath, read_lines
+from ..errors import DarknetError, OnError, fail, quoted
+from ..files import StrPath, decoded, read_lines
 from ..inputs import locate, spellings
 from .dataset import Dataset, read_dataset
 
@@ -21,7 +22,9 @@ _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
 
 @dataclass(frozen=True, kw_only=True)
 class DataFile(Spec):
-    passive_keys = names("results eval map leaves")
+    passive_keys = names("results eval map")
+    refused_keys = names("tag")
+    refusal = "asks for labels of another kind, which are not supported. Remove it."
 
     classes: int = key(positive, 0)
     train: str = key(str, "")
@@ -29,6 +32,8 @@ class DataFile(Spec):
     difficult: str = key(str, "")
     names_file: str = key(str, "", name="names")
     labels: str = key(str, "")  # a classifier's classes, as they stand in its pictures' paths
+    leaves: str = key(str, "")
+    tree: str = key(str, "")
     top: int = key(positive, 1)
     backup: str = key(str, "backup")
     saveweights: int = key(positive, 0)
@@ -62,10 +67,11 @@ class DataFile(Spec):
                 f"{graph.heads[0].section.place('classes')} has classes={graph.classes}. Make them equal."
             )
 
-    def validation(self, graph: Graph) -> tuple[Dataset, Dataset | None]:
+    def validation(self, graph: Graph, on_error: OnError = fail) -> tuple[Dataset, Dataset | None]:
         """The `valid` pictures, and the boxes in them that are neither hits nor misses."""
-        difficult = read_dataset(self.find("difficult"), graph.classes, graph.dialect) if self.difficult else None
-        dataset = read_dataset(self.find("valid"), graph.classes, graph.dialect)
+        read = partial(read_dataset, classes=graph.classes, dialect=graph.dialect, on_error=on_error)
+        difficult = read(self.find("difficult")) if self.difficult else None
+        dataset = read(self.find("valid"))
         if difficult and len(difficult) != len(dataset):
             raise DarknetError(
                 f"{difficult.path}: give it one line for each of the {len(dataset):,} in {dataset.path}."
@@ -74,6 +80,10 @@ class DataFile(Spec):
 
 
 def read_data_file(path: StrPath) -> DataFile:
+    return DataFile.read(read_data_section(path), PJREDDIE)  # the forks read it alike
+
+
+def read_data_section(path: StrPath) -> Section:
     section = Section(str(path), 1, "data")
     oddities = []
     for number, line in enumerate(read_lines(path, ".data file", 1), 1):
@@ -81,6 +91,8 @@ def read_data_file(path: StrPath) -> DataFile:
         if code.startswith("["):
             raise DarknetError(f"{path}:{number}: {quoted(code)} belongs in a cfg. The order is DATA CFG WEIGHTS.")
         if code:
-            oddities += section.add(code, number)
+            oddities += section.add(decoded(code, path, number), number)
+    if oddities and not section.options:
+        raise DarknetError(f"{path}: there are no key=value lines, so this is not a .data file. Check the arguments.")
     warn_of([*oddities, *DataFile.unknown_keys(section)])
-    return DataFile.read(section, PJREDDIE)  # the forks read it alike
+    return section

@@ -3,14 +3,13 @@
 import os
 from array import array
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..cfg.dialects import Dialect
-from ..errors import DarknetError, warn
-from ..inputs import read_list
+from ..errors import DarknetError, OnError, counted, fail, warn
+from ..inputs import list_entries, nothing_found
 from ..weights import Floats
 from .labels import label_candidates, read_labels
 
@@ -31,32 +30,67 @@ class Dataset:
     @property
     def summary(self) -> str:
         negatives = int((np.diff(self.starts) == 0).sum())
-        return f"{self.path}: {len(self):,} pictures, {len(self.rows):,} boxes, {negatives:,} pictures without objects"
-
-
-def read_dataset(path: str, classes: int | None, dialect: Dialect) -> Dataset:
-    pictures = read_list(path)
-    if not pictures:
-        raise DarknetError(f"{path}: the list is empty. Write one picture's path on each line.")
-    if missing := [picture for picture in pictures if not os.path.isfile(picture)]:
-        raise DarknetError(
-            f"{path}: {len(missing):,} pictures do not exist, such as {missing[0]}. Correct or remove them."
+        return (
+            f"{self.path}: {counted(len(self), 'picture')}, {counted(len(self.rows), 'box', 'boxes')}, "
+            f"{counted(negatives, 'picture')} without objects"
         )
+
+
+def read_dataset(path: str, classes: int | None, dialect: Dialect, on_error: OnError = fail) -> Dataset:
+    return with_labels(path, listed_pictures(path, on_error), classes, dialect, on_error)
+
+
+def listed_pictures(path: str, on_error: OnError = fail) -> list[str]:
+    """The pictures of a list, all of which must exist."""
+    entries = list(list_entries(path))
+    if not entries:
+        raise DarknetError(f"{path}: the list is empty. Write one picture's path on each line.")
+    pictures = [found for _, _, found in entries if found]
+    if not pictures:
+        raise nothing_found(path, entries[0][1])
+    missing = len(entries) - len(pictures)
+    others = f", like {counted(missing - 1, 'other')} in this list" if missing > 1 else ""
+    for number, written, found in entries:
+        if not found:
+            on_error(DarknetError(f"{path}:{number}: {written[:200]!r} does not exist{others}. Correct or remove it."))
+    return pictures
+
+
+def with_labels(
+    path: str, pictures: list[str], classes: int | None, dialect: Dialect, on_error: OnError = fail
+) -> Dataset:
+    """`path` is where the pictures are from."""
     values, starts = array("f"), [0]
     unlabelled, sizeless = [], []
     for picture in pictures:
-        label = next(filter(os.path.isfile, label_candidates(picture, dialect.labels_beside_first)), None)
-        rows = read_labels(label, classes) if label else []
-        if not label:
+        if label := next(filter(os.path.isfile, label_candidates(picture, dialect.labels_beside_first)), None):
+            try:
+                rows = read_labels(label, classes, on_error)
+            except DarknetError as error:
+                on_error(error)
+                rows = []
+            for row in rows:
+                if row[3] and row[4]:
+                    values.extend(row)
+                else:
+                    sizeless.append(label)
+        else:
             unlabelled.append(picture)
-        sizeless += [label for row in rows if 0 in row[3:]]
-        values.extend(chain.from_iterable(rows))
-        starts.append(starts[-1] + len(rows))
+        starts.append(len(values) // 5)
     if len(unlabelled) == len(pictures):
-        tried = " or ".join(name for name in label_candidates(pictures[0], True) if name.endswith(".txt"))
-        raise DarknetError(f"{path}: no picture has a label file. For {pictures[0]}, write {tried}.")
-    if unlabelled:
-        warn(f"{path}: {len(unlabelled):,} pictures have no label file and count as empty, such as {unlabelled[0]}.")
+        on_error(_no_labels(path, pictures[0]))
+    elif unlabelled:
+        warn(
+            f"{path}: {counted(len(unlabelled), 'picture')} without a label file, such as {unlabelled[0]}: no objects."
+        )
     if sizeless:
-        warn(f"{path}: {len(sizeless):,} boxes have no width or height and cannot be learnt, such as in {sizeless[0]}.")
+        warn(f"{path}: {len(sizeless):,} boxes have no width or height and are skipped, such as in {sizeless[0]}.")
     return Dataset(path, pictures, np.array(values, np.float32).reshape(-1, 5), np.array(starts))
+
+
+def _no_labels(path: str, picture: str) -> DarknetError:
+    candidates = list(label_candidates(picture, beside_first=True))
+    usual = [name for name in candidates if os.path.basename(name) == os.path.basename(candidates[0])]
+    foreign = (name.removesuffix(".txt") + suffix for name in usual for suffix in (".xml", ".json"))
+    cause = "".join(f" {name} is another format: convert it." for name in filter(os.path.isfile, foreign))
+    return DarknetError(f"{path}: no picture has a label file. For {picture}, write {' or '.join(usual)}.{cause}")

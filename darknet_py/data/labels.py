@@ -1,54 +1,72 @@
 """Finding and reading label files."""
 
-import math
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
-from ..errors import DarknetError, quoted
-from ..files import read_lines
+from ..errors import DarknetError, OnError, counted, fail, quoted
+from ..files import read_text
+from ..inputs import PICTURE_SUFFIXES
 
 Row = tuple[float, float, float, float, float]  # class, cx, cy, w, h
 MAX_MEGABYTES = 16
+MAX_CLASSES = 1_000_000  # where no cfg says how many there are
 _FARTHEST = 2  # boxes may reach outside the picture, but beyond this the numbers are not fractions
 _PICTURE_FOLDER = re.compile(r"(?<![^/\\])(images|JPEGImages|raw)(?=[/\\])", re.IGNORECASE)
 
 
 def label_candidates(picture: str, beside_first: bool) -> Iterator[str]:
     """Beside the picture, and with one folder of pictures in its path replaced by `labels`, the nearest first."""
-    stem = os.path.splitext(os.path.abspath(picture))[0]
-    folders = reversed(list(_PICTURE_FOLDER.finditer(stem)))
-    moved = [f"{stem[: folder.start()]}labels{stem[folder.end() :]}" for folder in folders]
-    for suffix in (".txt", ".TXT"):
-        yield from (place + suffix for place in ([stem, *moved] if beside_first else [*moved, stem]))
+    folder, name = os.path.split(picture)
+    stem, suffix = os.path.splitext(name)
+    # Extensions get doubled where the file manager hides them.
+    single = os.path.splitext(stem)[0] if stem.lower().endswith(PICTURE_SUFFIXES) else stem
+    places = _label_folders(os.getcwd(), folder, beside_first)
+    for label in dict.fromkeys(
+        (f"{stem}.txt", f"{stem}.TXT", f"{single}.txt", f"{stem}{suffix}.txt", f"{stem}.txt.txt")
+    ):
+        yield from (place + label for place in places)
 
 
-def read_labels(path: str, classes: int | None) -> list[Row]:
+@lru_cache(maxsize=1024)
+def _label_folders(working_directory: str, folder: str, beside_first: bool) -> list[str]:
+    beside = os.path.join(os.path.normpath(os.path.join(working_directory, folder)), "")
+    matches = reversed(list(_PICTURE_FOLDER.finditer(beside)))
+    moved = [f"{beside[: match.start()]}labels{beside[match.end() :]}" for match in matches]
+    return [beside, *moved] if beside_first else [*moved, beside]
+
+
+def read_labels(path: str, classes: int | None, on_error: OnError = fail) -> list[Row]:
     rows = []
-    for number, line in enumerate(read_lines(path, "label file", MAX_MEGABYTES), 1):
+    for number, line in enumerate(read_text(path, "label file", MAX_MEGABYTES).split("\n"), 1):
         if fields := line.partition("#")[0].split():
             try:
                 rows.append(_row(fields, classes))
             except ValueError as error:
-                raise DarknetError(f"{path}:{number}: {quoted(line)} {error}") from None
+                on_error(DarknetError(f"{path}:{number}: {quoted(line.strip())} {error}"))
     return rows
 
 
 def _row(fields: list[str], classes: int | None) -> Row:
-    if any("," in field for field in fields):
-        raise ValueError("has commas. Separate the numbers with spaces, and write decimals with a point.")
-    if len(fields) != 5:
-        cause = " It looks like a polygon: export boxes instead." if len(fields) > 6 else ""
-        raise ValueError(f"has {len(fields)} fields. Write five: class, centre x, centre y, width, height.{cause}")
     try:
         class_id, x, y, width, height = map(float, fields)
     except ValueError:
-        raise ValueError("is not five numbers. Write the class as its number, from 0.") from None
-    if not (class_id.is_integer() and 0 <= class_id < (classes or math.inf)):
+        raise ValueError(_why_not_five_numbers(fields)) from None
+    if not (class_id.is_integer() and 0 <= class_id < (classes or MAX_CLASSES)):
         allowed = f"from 0 to {classes - 1}, as the cfg has classes={classes}" if classes else "from 0"
         raise ValueError(f"has class {class_id:g}. Classes count {allowed}.")
-    if not all(abs(value) <= _FARTHEST for value in (x, y, width, height)):
+    if not (abs(x) <= _FARTHEST and abs(y) <= _FARTHEST and width <= _FARTHEST and height <= _FARTHEST):
         raise ValueError("is not in fractions of the picture. Divide pixels by the picture's width and height.")
-    if min(width, height) < 0:
+    if width < 0 or height < 0:
         raise ValueError("has a negative size. Check that the corners were not swapped.")
     return class_id, x, y, width, height
+
+
+def _why_not_five_numbers(fields: list[str]) -> str:
+    if any("," in field or ";" in field for field in fields):
+        return "has commas or semicolons. Separate the numbers with spaces, and write decimals with a point."
+    if len(fields) == 5:
+        return "is not five numbers. Write the class as its number, from 0."
+    cause = " It looks like a polygon: export boxes instead." if len(fields) > 6 else ""
+    return f"has {counted(len(fields), 'field')}. Write five: class, centre x, centre y, width, height.{cause}"

@@ -32,6 +32,9 @@ def files(tmp_path, monkeypatch):
     [
         ("a b/é.v2.JPG", "a b/é.v2.txt"),
         ("x.jpg.png", "x.jpg.TXT"),
+        ("x.jpg.jpg", "x.txt"),
+        ("x.jpg", "x.jpg.txt"),
+        ("x.jpg", "x.txt.txt"),
         ("images/a.jpg", "labels/a.txt"),
         ("voc/JPEGImages/a.jpg", "voc/labels/a.txt"),
         ("images/set/images/train/images.jpg", "images/set/labels/train/images.txt"),
@@ -75,10 +78,10 @@ def test_missing_things(files):
     files({"a.jpg": "", "b.jpg": "", "list.txt": "a.jpg\nb.jpg", "typo.txt": "a.jpg\nc.jpg"})
     with pytest.raises(DarknetError, match=r"no picture has a label file.*a\.txt"):
         read_dataset("list.txt", 2, PJREDDIE)
-    with pytest.raises(DarknetError, match=r"1 pictures do not exist, such as c\.jpg"):
+    with pytest.raises(DarknetError, match=r"typo\.txt:2: 'c\.jpg' does not exist"):
         read_dataset("typo.txt", 2, PJREDDIE)
     files({"b.txt": ROW})
-    with pytest.warns(DarknetWarning, match="1 pictures have no label file"):
+    with pytest.warns(DarknetWarning, match="1 picture without a label file"):
         assert np.diff(read_dataset("list.txt", 2, PJREDDIE).starts).tolist() == [0, 1]
 
 
