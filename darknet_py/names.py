@@ -24,21 +24,27 @@ USUAL_NAMES = {title: tuple(map(str.strip, text.split(","))) for title, text in 
 
 
 def choose_names(
-    given: StrPath | Sequence[str] | None, classes: int, cfg: StrPath, weights: StrPath
+    given: StrPath | Sequence[str] | None, classes: int, cfg: StrPath, weights: StrPath, is_classifier: bool = False
 ) -> tuple[tuple[str, ...], str]:
     """The names, and where they are from."""
     source = given if given is not None else _file_beside(classes, Path(cfg), Path(weights))
     if source is None:
         for title, usual in USUAL_NAMES.items():
-            if len(usual) == classes:
+            if len(usual) == classes and not is_classifier:
                 return usual, f"{title}, assumed from the {classes} classes"
         return tuple(map(str, range(classes))), "numbers, as no .names file beside the model fits"
     if isinstance(source, str | os.PathLike):
         names, origin = read_names(source), str(source)
     else:
         names, origin = tuple(map(str, source)), "the given list"
+    needed = f"{classes} outputs" if is_classifier else f"classes={classes}"
+    if is_classifier and len(names) > classes:  # ImageNet's lists go on to 21,842
+        warn(f"{origin}: {len(names)} names, but {cfg} has {needed}. As in Darknet, the first ones count.")
+        return names[:classes], origin
     if len(names) != classes:
-        raise DarknetError(f"{origin}: {len(names)} names, but {cfg} has classes={classes}. Give one for each class.")
+        raise DarknetError(
+            f"{origin}: {len(names)} names, but {cfg} has {needed}. Give one name a line for each class."
+        )
     return names, origin
 
 
