@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from ..cfg.dialects import DIALECTS
 from ..cfg.values import MAX_INT
@@ -55,7 +56,14 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_inference_options(parser: argparse.ArgumentParser) -> None:
     add_device(parser)
-    parser.add_argument("--precision", metavar="fp32|fp16|bf16", help="default: fp32 on a CPU, fp16 on a GPU")
+    parser.add_argument("--precision", metavar="fp32|fp16|bf16|int8", help="default: fp32 on a CPU, fp16 on a GPU")
+    parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical pictures")
+
+
+def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Detector's or Classifier's keywords, from the inference and graph options that were given."""
+    names = ("dialect", "size", "device", "precision", "calibration")
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:

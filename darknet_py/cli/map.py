@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
 from ..files import writing
-from .common import add_graph_options, add_inference_options, count, fraction, report
+from .common import add_graph_options, add_inference_options, count, fraction, model_options, report
 
 if TYPE_CHECKING:
     from ..evaluate import Evaluation
@@ -29,6 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    return measure(arguments)
+
+
+def measure(arguments: argparse.Namespace, letterbox: bool | None = None) -> int:
     from ..charts import Line, chart_png
     from ..data.datafile import read_data_file
     from ..engine.detector import Detector
@@ -36,11 +40,13 @@ def run(arguments: argparse.Namespace) -> int:
     from ..outputs import OutputNames
 
     data = read_data_file(arguments.data)
-    options = {name: getattr(arguments, name) for name in ("dialect", "device", "precision", "size")}
+    options = model_options(arguments)
+    options.update(threshold=THRESHOLD, letterbox=letterbox)
     given_names = data.find("names") if data.names_file else None
-    detector = Detector(arguments.cfg, arguments.weights, names=given_names, threshold=THRESHOLD, **options)
+    detector = Detector(arguments.cfg, arguments.weights, names=given_names, **options)
     data.require_classes(detector.graph)
-    report(detector.graph.dialect_line)
+    if letterbox is None:  # otherwise the caller has said whose rules apply
+        report(detector.graph.dialect_line)
     dataset, difficult = data.validation(detector.graph)
     report(dataset.summary)
     unreadable: list[DarknetError] = []
