@@ -17,8 +17,8 @@ shapes: $(VENV)/.has-test
 	cp build/shapes/backup/shapes_final.weights weights/shapes.weights
 	cp build/shapes/shapes.names weights/shapes.names
 
-test: $(VENV)/.has-test
-	$(RUN) pytest -q
+test: $(VENV)/.has-test $(VENV)/opencv5
+	DARKNET_OPENCV5=$(abspath $(VENV))/opencv5 $(RUN) pytest -q
 
 lint: $(VENV)/.has-lint
 	$(RUN) ruff check .
@@ -32,6 +32,10 @@ bench: $(VENV)/.has-bench
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
+
+# It cannot share an environment with OpenCV 4.
+$(VENV)/opencv5: | $(VENV)/bin/python
+	$(RUN) pip install --quiet --no-deps --target $@ 'opencv-python-headless>=5,<6'
 
 $(VENV)/.has-%: setup.cfg | $(VENV)/bin/python
 	$(RUN) pip install --quiet '$(TORCH)' --editable '.[$*]'

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .cfg.graph import Graph
 from .cfg.header import Header, read_header
 from .cfg.layer import Array, Layer
-from .cfg.weighted import Convolutional, Local, Weighted
+from .cfg.weighted import Deconvolutional, Filters, Local, Weighted
 from .errors import DarknetError
 from .files import StrPath, reading, writing
 
@@ -99,18 +99,23 @@ def require_sound(path: StrPath, graph: Graph, weights: Weights) -> None:
 
 def initial_weights(graph: Graph, random: np.random.Generator) -> Weights:
     """The weights that Darknet starts training from."""
-    layers = [_initial_arrays(layer, random) if isinstance(layer, Weighted) else {} for layer in graph.layers]
+    layers = [_initial_arrays(layer, random) for layer in graph.layers]
     return Weights(Header(graph.dialect.header_version), layers)
 
 
-def _initial_arrays(layer: Weighted, random: np.random.Generator) -> LayerArrays:
+def _initial_arrays(layer: Layer, random: np.random.Generator) -> LayerArrays:
     arrays = {array.name: np.full(array.shape, array.name == "scale", np.float32) for array in layer.arrays}
+    if not (arrays and isinstance(layer, Weighted)):
+        return arrays
     drawn = arrays["weight"][0] if isinstance(layer, Local) else arrays["weight"]  # Darknet fills one position only
-    if isinstance(layer, Convolutional) and layer.dialect.normal_conv_init:
+    if isinstance(layer, Filters) and layer.dialect.normal_conv_init:
         drawn[...] = random.standard_normal(drawn.shape, np.float32)
     else:
         drawn[...] = 2 * random.random(drawn.shape, np.float32) - 1
-    drawn *= math.sqrt(2 / layer.fan_in)
+    if isinstance(layer, Deconvolutional):
+        drawn *= 0.02 * math.prod(layer.shape[1:]) / math.prod(layer.input[1:])
+    else:
+        drawn *= math.sqrt(2 / layer.fan_in)
     return arrays
 
 

@@ -18,13 +18,13 @@ from darknet_py.cfg.net import Net
 from .support import ROOT, noise
 
 # Each part imports only from earlier ones.
-WITHOUT_TORCH = "errors files prefetch cfg weights images drawing detections formats names inputs outputs zoo download"
-WITHOUT_TORCH += " charts video data checks templates"
+WITHOUT_TORCH = """errors files prefetch cfg weights images fonts drawing detections classification formats names inputs
+    outputs zoo download charts video data"""
 ORDER = [
     *WITHOUT_TORCH.split(),
     "torch",
     *["boxes", "anchors", "placement", "nn", "deltas", "export", "engine", "tiles", "evaluate", "accuracy", "train"],
-    *["parity", "timing", "compat"],
+    *["parity", "timing", "compat", "checks", "templates"],
     "cli",
     "__main__",
 ]

@@ -15,11 +15,14 @@ class Dialect:
     region_logistic_classes: bool  # with softmax=0; otherwise class scores stay raw
     region_interleaved: bool  # the layer's output is [h, w, anchor, entry], with x and y raw
     region_classfix: bool  # classfix=-1 drops boxes whose objectness is under .5
+    region_descends_tree: bool  # while hier_thresh allows; otherwise the last class over .5 is taken
     region_area_weight: bool  # box deltas are multiplied by 2 - area
     region_multi_label: bool  # with softmax=0, truths that share a box add their classes up
     region_cost_has_slope: bool  # the printed loss includes the logistic's derivative
     region_max_boxes: int
     max_boxes: int
+    batchnorm_layer_learns: bool  # otherwise [batchnorm] has no bias, and its scale stays
+    packs_xnor: bool  # outside training, into bits, which makes the padding -1
     iou_normalizer: float
     yolo_adds_collisions: bool  # otherwise the last truth's box delta wins
     yolo_ignore_needs_class: bool  # only boxes with some class over .25 can be ignored
@@ -30,13 +33,18 @@ class Dialect:
     scales_around_cfg_size: bool  # with random=1; otherwise sizes are 320 to 608
     labels_beside_first: bool  # if there is also one under labels/
     smallest_v1_side: float
+    scales_before_cropping: bool  # for a classifier's centre crop; otherwise the central square is cut out first
+    centres_small_crops: bool  # a classifier's training picture that is smaller than the net; else it lies anywhere
+    varies_classifier_size: bool  # reads random, min_ratio and max_ratio in [net]
+    predicts_only_leaves: bool  # of a classifier's tree; otherwise parents are ranked too
     # Batch norm divides by sqrt(variance + first) + second. GPU builds agree; CPU builds do not.
     cpu_epsilons: tuple[float, float]
     epsilons: tuple[float, float] = (1e-5, 0.0)
+    is_cpu_build: bool = False  # which also passes a few gradients back differently
 
     def with_cpu_parity(self) -> "Dialect":
         """This dialect as its CPU build computes it."""
-        return replace(self, epsilons=self.cpu_epsilons)
+        return replace(self, epsilons=self.cpu_epsilons, is_cpu_build=True)
 
 
 PJREDDIE = Dialect(
@@ -48,11 +56,14 @@ PJREDDIE = Dialect(
     region_logistic_classes=True,
     region_interleaved=False,
     region_classfix=False,
+    region_descends_tree=True,
     region_area_weight=True,
     region_multi_label=True,
     region_cost_has_slope=False,
     region_max_boxes=30,
     max_boxes=90,
+    batchnorm_layer_learns=False,
+    packs_xnor=False,
     iou_normalizer=1.0,
     yolo_adds_collisions=False,
     yolo_ignore_needs_class=False,
@@ -63,6 +74,10 @@ PJREDDIE = Dialect(
     scales_around_cfg_size=False,
     labels_beside_first=False,
     smallest_v1_side=0.005,
+    scales_before_cropping=False,
+    centres_small_crops=False,
+    varies_classifier_size=True,
+    predicts_only_leaves=True,
     cpu_epsilons=(0.0, 1e-6),
 )
 ALEXEYAB = Dialect(
@@ -74,11 +89,14 @@ ALEXEYAB = Dialect(
     region_logistic_classes=False,
     region_interleaved=True,
     region_classfix=True,
+    region_descends_tree=False,
     region_area_weight=False,
     region_multi_label=False,
     region_cost_has_slope=True,
     region_max_boxes=200,
     max_boxes=200,
+    batchnorm_layer_learns=True,
+    packs_xnor=True,
     iou_normalizer=0.75,
     yolo_adds_collisions=True,
     yolo_ignore_needs_class=True,
@@ -89,6 +107,10 @@ ALEXEYAB = Dialect(
     scales_around_cfg_size=True,
     labels_beside_first=True,
     smallest_v1_side=0.001,
+    scales_before_cropping=True,
+    centres_small_crops=True,
+    varies_classifier_size=False,
+    predicts_only_leaves=False,
     cpu_epsilons=(1e-5, 0.0),
 )
 DIALECTS = {dialect.name: dialect for dialect in (PJREDDIE, ALEXEYAB)}

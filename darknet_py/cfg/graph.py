@@ -1,5 +1,6 @@
 """The layer graph of a cfg, and the choice of its dialect."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,27 +8,36 @@ from itertools import chain
 
 from ..errors import DarknetError, did_you_mean, quoted
 from ..files import StrPath
+from .classifying import Cost, Criterion, Logistic, Softmax
 from .dialects import ALEXEYAB, DIALECTS, PJREDDIE, Dialect, dialect_named
 from .header import read_header
-from .heads import Detection, Head, Region, Yolo
+from .heads import Detection, GaussianYolo, Head, Region, Yolo
+from .joining import Route, Sam, ScaleChannels, Shortcut
 from .layer import IMAGE, Layer, Shape, SizeError
 from .net import Net
-from .shaping import Avgpool, Dropout, Maxpool, Reorg, Route, Shortcut, Upsample
+from .pointwise import Activation, Batchnorm, Dropout, Empty, L2Norm, Normalization
+from .shaping import Avgpool, Crop, LocalAvgpool, Maxpool, Reorg, Reorg3d, Upsample
 from .syntax import Option, Section, read_sections, warn_of
 from .training import Training
+from .tree import Tree
 from .values import MAX_INT
-from .weighted import Connected, Convolutional, Local
+from .weighted import Connected, Convolutional, Deconvolutional, Local
 
 LAYER_SPECS: tuple[type[Layer], ...] = (
-    *(Convolutional, Local, Connected),
-    *(Maxpool, Avgpool, Dropout, Route, Shortcut, Upsample, Reorg),
-    *(Detection, Region, Yolo),
+    *(Convolutional, Deconvolutional, Local, Connected),
+    *(Maxpool, LocalAvgpool, Avgpool, Crop, Upsample, Reorg, Reorg3d),
+    *(Route, Shortcut, Sam, ScaleChannels),
+    *(Activation, Batchnorm, Normalization, L2Norm, Dropout, Empty),
+    *(Softmax, Logistic, Cost),
+    *(Detection, Region, Yolo, GaussianYolo),
 )
 _SPEC_BY_NAME = {name: spec for spec in LAYER_SPECS for name in spec.section_names}
-_UNSUPPORTED_SECTIONS = """
-    softmax soft cost crop batchnorm activation normalization lrn deconvolutional deconv logistic l2norm sam
-    scale_channels reorg3d local_avgpool local_avg Gaussian_yolo iseg empty silence implicit
-    rnn gru lstm crnn conv_lstm history contrastive"""
+UNSUPPORTED_SECTIONS = {
+    **dict.fromkeys(("rnn", "gru", "lstm", "crnn", "conv_lstm", "history"), "works on sequences, not single pictures"),
+    "contrastive": "learns embeddings for tracking",
+    "iseg": "segments instances",
+    "implicit": "is an experiment that no released model uses",
+}
 
 
 @dataclass(frozen=True)
@@ -61,12 +71,32 @@ class Graph:
         return tuple(layer for layer in self.layers if isinstance(layer, Head))
 
     @property
+    def is_classifier(self) -> bool:
+        return not self.heads
+
+    @property
+    def output_layer(self) -> Layer:
+        """The last one that is not a [cost]."""
+        return next((layer for layer in reversed(self.layers) if not isinstance(layer, Cost)), self.layers[-1])
+
+    @property
+    def judges(self) -> Sequence[Layer]:
+        """The layers that compare with the truth in training."""
+        return self.heads or [layer for layer in self.layers if isinstance(layer, Criterion)]
+
+    @property
+    def tree(self) -> Tree | None:
+        """The class tree of the last layer that has one."""
+        trees = [layer.tree for layer in self.layers if isinstance(layer, Softmax | Region) and layer.tree]
+        return trees[-1] if trees else None
+
+    @property
     def classes(self) -> int:
         """How many classes the net detects. Raises if it is not a detector."""
         if not self.heads:
             raise self.layers[-1].problem(
                 "the net ends with no [yolo], [region] or [detection] section, so it finds no boxes. "
-                "Use a detector's cfg, or run this one with darknet_py.load."
+                "Use a detector's cfg, or run this one with `classify` or darknet_py.Classifier."
             )
         first = self.heads[0]
         for head in self.heads:
@@ -116,8 +146,8 @@ def read_graph(
     try:
         graph = _build(sections, PJREDDIE)
     except SizeError as error:
-        raise DarknetError(f"{error} {_size_advice(sections)}") from None
-    chosen, reason = (dialect_named(dialect), "as asked") if dialect else _infer_dialect(graph, weights)
+        raise DarknetError(f"{error} {size_advice(sections)}") from None
+    chosen, reason = (dialect_named(dialect), "as asked") if dialect else infer_dialect(graph, weights)
     if cpu_parity:
         chosen = chosen.with_cpu_parity()
     if chosen != graph.dialect:
@@ -133,7 +163,7 @@ def _check_vocabulary(sections: list[Section]) -> None:
         raise DarknetError(f"{first.place()}: a cfg starts with [net], not {quoted(first.name)}. Put [net] first.")
     if not rest:
         raise DarknetError(f"{first.place()}: there are no layers after [net]. Check that the file is complete.")
-    warn_of(chain(Net.unknown_keys(first), *[_spec_for(section).unknown_keys(section) for section in rest]))
+    warn_of(chain(Net.unknown_keys(first), *[spec_for(section).unknown_keys(section) for section in rest]))
 
 
 def _build(sections: list[Section], dialect: Dialect) -> Graph:
@@ -142,38 +172,56 @@ def _build(sections: list[Section], dialect: Dialect) -> Graph:
     shapes = {IMAGE: Shape(net.channels, net.height, net.width)}
     if shapes[IMAGE].size > MAX_INT:
         raise DarknetError(f"{first.place('width')}: the input may have at most {MAX_INT:,} values. Make it smaller.")
-    layers = []
+    layers: list[Layer] = []
     weight_floats = 0
     for index, section in enumerate(rest):
-        layer = _spec_for(section).read(section, dialect, index=index, shapes=shapes)
-        shapes[index] = layer.infer_shape()
-        if min(layer.shape) < 1:
-            raise layer.problem(f"its {layer.input} input is smaller than its window.", "size", SizeError)
+        layer = spec_for(section).read(section, dialect, index=index, shapes=shapes, layers_so_far=layers)
+        place_layer(layer, shapes, weight_floats)
         weight_floats += layer.weight_floats
-        if max(layer.shape.size, weight_floats) > MAX_INT:
-            raise layer.problem(
-                f"it has {layer.shape.size:,} outputs and brings the weights to {weight_floats:,}; "
-                f"the limit for each is {MAX_INT:,}. Make the layer or the input smaller."
-            )
         layers.append(layer)
     return Graph(net, tuple(layers))
 
 
-def _spec_for(section: Section) -> type[Layer]:
+def place_layer(layer: Layer, shapes: dict[int, Shape], floats_before: int) -> None:
+    """Enter its shape, and check it against the limits."""
+    shapes[layer.index] = layer.infer_shape()
+    if not isinstance(layer, Cost) and any(
+        s != IMAGE and isinstance(layer.layers_so_far[s], Cost) for s in layer.sources
+    ):
+        raise layer.problem("it reads a [cost], which gives no output. Route from an earlier layer.")
+    if min(layer.shape) < 1:
+        raise layer.problem(f"its {layer.input} input is smaller than its window.", "size", SizeError)
+    weight_floats = floats_before + layer.weight_floats
+    if max(layer.shape.size, weight_floats) > MAX_INT:
+        raise layer.problem(
+            f"it has {layer.shape.size:,} outputs and brings the weights to {weight_floats:,}; "
+            f"the limit for each is {MAX_INT:,}. Make the layer or the input smaller."
+        )
+
+
+def spec_for(section: Section) -> type[Layer]:
     if section.name in _SPEC_BY_NAME:
         return _SPEC_BY_NAME[section.name]
     if section.name in Net.section_names:
         raise DarknetError(f"{section.place()}: a cfg has only one [net] section. Remove this one.")
-    supported = "Use only " + ", ".join(f"[{spec.section_names[0]}]" for spec in LAYER_SPECS) + "."
-    if section.name in _UNSUPPORTED_SECTIONS.split():
-        raise DarknetError(f"{section.place()}: Darknet's [{section.name}] is not supported. {supported}")
+    if section.name in UNSUPPORTED_SECTIONS:
+        raise DarknetError(
+            f"{section.place()}: Darknet's [{section.name}] is not supported, as it "
+            f"{UNSUPPORTED_SECTIONS[section.name]}. Use a cfg without it, or Darknet itself."
+        )
     raise DarknetError(
-        f"{section.place()}: unknown section {quoted(f'[{section.name}]')}."
-        f"{did_you_mean(section.name, _SPEC_BY_NAME)} {supported}"
+        f"{section.place()}: unknown section {quoted(f'[{section.name}]')}.{did_you_mean(section.name, _SPEC_BY_NAME)} "
+        "Neither Darknet has it. Correct the name, or use the fork that this cfg was written for."
     )
 
 
-def _infer_dialect(graph: Graph, weights: StrPath | None) -> tuple[Dialect, str]:
+def infer_dialect(graph: Graph, weights: StrPath | None) -> tuple[Dialect, str]:
+    if weights is not None and any(isinstance(layer, Batchnorm) for layer in graph.layers):
+        for dialect in DIALECTS.values():
+            if read_header(weights)[1] == 4 * sum(
+                replace(layer, dialect=dialect).weight_floats for layer in graph.layers
+            ):
+                return dialect, "only its [batchnorm] fits the length of the weights"
     features = list(chain.from_iterable(spec.fork_features() for spec in (graph.net, *graph.layers)))
     for dialect in (ALEXEYAB, PJREDDIE):
         for fork, feature in features:
@@ -194,7 +242,7 @@ def _with_net_keys(sections: list[Section], **values: int) -> list[Section]:
     return [replace(net, options=net.options | options), *sections[1:]]
 
 
-def _size_advice(sections: list[Section]) -> str:
+def size_advice(sections: list[Section]) -> str:
     net = Net.read(sections[0], PJREDDIE)
     for step in (32, 64, 128, 256):
         below = (net.width // step * step, net.height // step * step)

@@ -1,16 +1,25 @@
 """Specs of the detection heads."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
-from .dialects import ALEXEYAB, PJREDDIE, Dialect
+from .dialects import ALEXEYAB, PJREDDIE
 from .layer import Layer, Shape
-from .learning import DetectionLearning, RegionLearning, YoloLearning
+from .learning import DetectionLearning, GaussianLearning, RegionLearning, YoloLearning
 from .spec import key, names
+from .tree import Tree, read_class_map, read_tree
 from .values import flag, integer, list_of, natural, one_of, positive, real
 
 _DEFAULT_ANCHOR_SIDE = 0.5
 _MAX_ANCHORS = 10_000
+_MISSING_COMMA = re.compile(r"(?<=[0-9])\s+(?=[0-9])")
+
+
+def _anchor_list(text: str) -> tuple[float, ...]:
+    return list_of(real)(_MISSING_COMMA.sub(",", text))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +35,11 @@ class Head(Layer):
     def outputs_per_class(self) -> int:
         """How many more filters or outputs the layer before needs for each added class."""
         return self.boxes_per_cell
+
+    @cached_property
+    def class_map(self) -> tuple[int, ...] | None:
+        """In training, the net's class for each class number in the labels."""
+        return read_class_map(self.section, self.classes) if self.learning.settings().get("map") else None
 
     @property
     def nms_distance_power(self) -> float | None:
@@ -43,7 +57,9 @@ class Head(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class AnchoredHead(Head):
-    anchors: tuple[float, ...] = key(list_of(real), ())
+    box_entries: ClassVar[int] = 5  # the channels of a box, without its classes
+
+    anchors: tuple[float, ...] = key(_anchor_list, ())
 
     @property
     def anchor_indices(self) -> Sequence[int]:
@@ -52,26 +68,44 @@ class AnchoredHead(Head):
 
     @property
     def anchor_sizes(self) -> list[list[float]]:
-        """Width and height of all `num` anchors."""
-        given = dict(enumerate(self.anchors))
-        return [[given.get(2 * index + side, _DEFAULT_ANCHOR_SIDE) for side in (0, 1)] for index in range(self.num)]
+        """Width and height of each anchor."""
+        given, count = dict(enumerate(self.anchors)), max(self.num, max(self.anchor_indices) + 1)
+        return [[given.get(2 * index + side, _DEFAULT_ANCHOR_SIDE) for side in (0, 1)] for index in range(count)]
+
+    @property
+    def _lacks_a_comma(self) -> bool:
+        return bool(self.anchors and _MISSING_COMMA.search(self.section.options["anchors"].value))
 
     def infer_shape(self) -> Shape:
         if self.num > _MAX_ANCHORS:
             raise self.problem(f"num may be at most {_MAX_ANCHORS:,}. Write the number of anchor pairs.", "num")
-        needed = (self.classes + 5) * self.boxes_per_cell
+        if self._lacks_a_comma and len(self.anchors) != 2 * self.num:
+            raise self.problem("two numbers have only a space between them. Put a comma there.", "anchors")
+        entries = self.box_entries
+        needed = (self.classes + entries) * self.boxes_per_cell
         if self.input.channels != needed:
             fitting, remainder = divmod(self.input.channels, self.boxes_per_cell)
-            other_way = f", or classes={fitting - 5} here" if fitting > 5 and not remainder else ""
+            other_way = f", or classes={fitting - entries} here" if fitting > entries and not remainder else ""
             raise self.problem(
-                f"needs (classes + 5) x anchors = ({self.classes} + 5) x {self.boxes_per_cell} = {needed} channels "
-                f"but gets {self.input.channels}. Set filters={needed} in the [convolutional] above{other_way}.",
+                f"needs (classes + {entries}) x anchors = ({self.classes} + {entries}) x {self.boxes_per_cell} = "
+                f"{needed} channels but gets {self.input.channels}. "
+                f"Set filters={needed} in the [convolutional] above{other_way}.",
                 "classes",
             )
         return self.input
 
     def oddities(self) -> Iterator[str]:
-        if len(self.anchors) != 2 * self.num:
+        if self._lacks_a_comma:
+            yield (
+                f"{self.section.place('anchors')}: a space between two numbers is read as a comma, but Darknet joins "
+                "them into one. If Darknet trained the weights from this very file, remove the space."
+            )
+        if len(self.anchor_sizes) > self.num:
+            yield (
+                f"{self.section.place('num')}: mask goes past num={self.num}. The listed anchors are used, "
+                f"where Darknet reads stray memory. Write num={len(self.anchors) // 2}."
+            )
+        elif len(self.anchors) != 2 * self.num:
             outcome = "the surplus is ignored" if len(self.anchors) > 2 * self.num else "the missing ones are 0.5"
             yield (
                 f"{self.section.place('anchors')}: num={self.num} calls for {2 * self.num} anchor values, "
@@ -80,16 +114,11 @@ class AnchoredHead(Head):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Yolo(AnchoredHead):
-    """YOLOv3 and later. Anchors are in input pixels."""
-
-    section_names = ("yolo",)
-    training_spec = YoloLearning
-    passive_keys = names("track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm", ALEXEYAB)
+class MaskedHead(AnchoredHead):
+    """One of several that share the anchors, which are in input pixels."""
 
     mask: tuple[int, ...] = key(list_of(natural), ())
     scale_x_y: float = key(real, 1.0, fork=ALEXEYAB)
-    new_coords: bool = key(flag, False, fork=ALEXEYAB)
     nms_kind: str = key(one_of(("default", "greedynms", "diounms")), "default", fork=ALEXEYAB)
     beta_nms: float = key(real, 0.6, fork=ALEXEYAB)
 
@@ -107,7 +136,7 @@ class Yolo(AnchoredHead):
         return {"default": None, "greedynms": 0.6, "diounms": self.beta_nms}[self.nms_kind]
 
     def infer_shape(self) -> Shape:
-        if self.mask and max(self.mask) >= self.num:
+        if self.mask and max(self.mask) >= max(self.num, min(len(self.anchors) // 2, _MAX_ANCHORS)):
             raise self.problem(
                 f"mask names anchor {max(self.mask)}, counting from 0, but num={self.num}. "
                 "Set num to the number of anchor pairs, or correct the mask.",
@@ -117,20 +146,50 @@ class Yolo(AnchoredHead):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Yolo(MaskedHead):
+    """YOLOv3 and later."""
+
+    section_names = ("yolo",)
+    training_spec = YoloLearning
+    passive_keys = names("track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm", ALEXEYAB)
+    passive_keys |= names("thresh nms_threshold")  # OpenCV's
+
+    new_coords: bool = key(flag, False, fork=ALEXEYAB)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianYolo(MaskedHead):
+    """Each of x, y, w and h is followed by its uncertainty."""
+
+    section_names = ("Gaussian_yolo",)
+    fork = ALEXEYAB
+    training_spec = GaussianLearning
+    refused_keys = Layer.refused_keys | names("yolo_point")
+    box_entries = 9
+    new_coords: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Region(AnchoredHead):
     """YOLOv2. Anchors are in cells."""
 
     section_names = ("region",)
     training_spec = RegionLearning
-    refused_keys = Layer.refused_keys | names("tree")
 
     coords: int = key(positive, 4)
     softmax: bool = key(flag, False)
     background: bool = key(flag, False, fork=PJREDDIE)  # the objectness slot is one more class
     classfix: int = key(integer, 0)
+    tree_file: str = key(str, "", name="tree")
+
+    @cached_property
+    def tree(self) -> Tree | None:
+        return read_tree(self.section, self.classes) if self.tree_file else None
 
     def infer_shape(self) -> Shape:
         self.require_four_coords(self.coords)
+        if self.tree and self.background:
+            raise self.problem("Darknet misreads the classes of a tree with a background. Remove one.", "background")
         return super().infer_shape()
 
 
@@ -139,6 +198,7 @@ class Detection(Head):
     """YOLOv1. Its input is flat: all class scores, then all confidences, then all boxes."""
 
     section_names = ("detection",)
+    fork = PJREDDIE  # AlexeyAB's has it too, but cannot train it
     training_spec = DetectionLearning
 
     classes: int = key(positive, 1)
@@ -161,7 +221,3 @@ class Detection(Head):
                 "classes",
             )
         return self.input
-
-    def fork_features(self) -> Iterator[tuple[Dialect, str]]:
-        yield from super().fork_features()
-        yield PJREDDIE, f"[detection] on line {self.section.line}"

@@ -1,7 +1,7 @@
 """What every layer spec has: sources, a shape, and the arrays it stores in a .weights file."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -49,6 +49,14 @@ class Array(NamedTuple):
         return math.prod(self.shape)
 
 
+def batch_norm_arrays(channels: int) -> tuple[Array, ...]:
+    return (
+        Array("scale", (channels,)),
+        Array("rolling_mean", (channels,), learned=False),
+        Array("rolling_variance", (channels,), learned=False),
+    )
+
+
 class SizeError(DarknetError):
     """Shapes that do not fit, where another input size might."""
 
@@ -56,11 +64,13 @@ class SizeError(DarknetError):
 @dataclass(frozen=True, kw_only=True)
 class Layer(Spec):
     section_names: ClassVar[tuple[str, ...]]
+    fork: ClassVar[Dialect | None] = None  # the only Darknet that has the section
     training_spec: ClassVar[type[Learning]] = Learning
     refused_keys = names("dontload dontloadscales numload")  # they leave part of a layer at its random start
 
     index: int
     shapes: Mapping[int, Shape] = field(compare=False, repr=False)  # of the image and the layers, by index
+    layers_so_far: Sequence["Layer"] = field(compare=False, repr=False)
 
     @property
     def kind(self) -> str:
@@ -92,6 +102,11 @@ class Layer(Spec):
         return ()
 
     @property
+    def owner(self) -> "Layer":
+        """The layer whose arrays this one computes with."""
+        return self
+
+    @property
     def weight_floats(self) -> int:
         return sum(array.size for array in self.arrays)
 
@@ -107,6 +122,11 @@ class Layer(Spec):
     @property
     def summary(self) -> str:
         return ""
+
+    def fork_features(self) -> Iterator[tuple[Dialect, str]]:
+        if self.fork:
+            yield self.fork, f"[{self.kind}] on line {self.section.line}"
+        yield from super().fork_features()
 
     def oddities(self) -> Iterator[str]:
         """Warnings of likely mistakes that Darknet lets pass."""

@@ -1,14 +1,13 @@
-"""Specs of the layers that pool, join and rearrange, without weights."""
+"""Specs of the layers that pool, crop and rearrange, without weights."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
-from .dialects import ALEXEYAB, PJREDDIE, Dialect
-from .layer import Activated, Layer, Shape, SizeError, activation_name
-from .learning import DropoutLearning
+from .dialects import ALEXEYAB, PJREDDIE
+from .layer import Layer, Shape, SizeError
+from .learning import CropLearning
 from .spec import key, names
-from .values import flag, integer, list_of, natural, positive, real
+from .strides import Strides
+from .values import flag, integer, natural, positive, real
 
 
 def _shrunk(layer: Layer, factor: int) -> tuple[int, int]:
@@ -19,26 +18,62 @@ def _shrunk(layer: Layer, factor: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Maxpool(Layer):
-    section_names = ("maxpool", "max")
-    passive_keys = names("out_channels", ALEXEYAB)
-    refused_keys = Layer.refused_keys | names("maxpool_depth maxpool_zero_nonmax antialiasing", ALEXEYAB)
-
+class Pool(Layer):
     stride: int = key(positive, 1)
     stride_x: int = key(positive, lambda above: above.stride, fork=ALEXEYAB)
     stride_y: int = key(positive, lambda above: above.stride, fork=ALEXEYAB)
     size: int = key(positive, lambda above: above.stride)
     padding: int = key(natural, lambda above: above.size - 1)  # both sides together
 
+    @property
+    def strides(self) -> Strides:
+        return Strides(self.stride_y, self.stride_x)
+
     def infer_shape(self) -> Shape:
-        channels, height, width = self.input
-        growth = self.padding - self.size
-        return Shape(channels, (height + growth) // self.stride_y + 1, (width + growth) // self.stride_x + 1)
+        return self.strides.output(self.input, self.padding - self.size)
 
     @property
     def summary(self) -> str:
-        stride = self.stride_x if self.stride_x == self.stride_y else f"{self.stride_x},{self.stride_y}"
-        return f"{self.size}x{self.size}/{stride}"
+        return f"{self.size}x{self.size}/{self.strides}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Maxpool(Pool):
+    section_names = ("maxpool", "max")
+    refused_keys = Layer.refused_keys | names("maxpool_zero_nonmax", ALEXEYAB)
+
+    antialiasing: int = key(natural, 0, fork=ALEXEYAB)
+    maxpool_depth: bool = key(flag, False, fork=ALEXEYAB)  # over channels instead of pixels
+    out_channels: int = key(positive, 1, fork=ALEXEYAB)
+
+    @property
+    def strides(self) -> Strides:
+        return Strides(self.stride_y, self.stride_x, self.antialiasing)
+
+    def infer_shape(self) -> Shape:
+        if not self.maxpool_depth:
+            return super().infer_shape()
+        if self.antialiasing or self.out_channels > self.input.channels:
+            raise self.problem(
+                f"maxpool_depth needs antialiasing=0, and out_channels of at most {self.input.channels}.",
+                "maxpool_depth",
+            )
+        return self.input._replace(channels=self.out_channels)
+
+    @property
+    def summary(self) -> str:
+        return "over channels" if self.maxpool_depth else super().summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalAvgpool(Pool):
+    section_names = ("local_avgpool", "local_avg")
+    fork = ALEXEYAB
+
+    def infer_shape(self) -> Shape:
+        if self.padding > 2 * (self.size - 1):
+            raise self.problem("some windows would hold nothing but padding. Write less.", "padding")
+        return super().infer_shape()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,94 +85,20 @@ class Avgpool(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dropout(Layer):
-    section_names = ("dropout",)
-    training_spec = DropoutLearning
+class Crop(Layer):
+    """The centre, or in training a random part."""
 
-    probability: float = key(real, lambda above: above.dialect.dropout_probability)
+    section_names = ("crop",)
+    training_spec = CropLearning
 
-    def infer_shape(self) -> Shape:
-        if not 0 <= self.probability <= 1:
-            raise self.problem("write a probability from 0 to 1.", "probability")
-        return self.input
-
-    @property
-    def summary(self) -> str:
-        return f"p={self.probability:g}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Route(Layer):
-    section_names = ("route",)
-    passive_keys = names("stream wait_stream", ALEXEYAB)
-
-    layers: tuple[int, ...] = key(list_of(integer))
-    groups: int = key(positive, 1, fork=ALEXEYAB)
-    group_id: int = key(natural, 0, fork=ALEXEYAB)
-
-    @cached_property
-    def sources(self) -> tuple[int, ...]:
-        return self.resolve("layers", self.layers)
+    crop_width: int = key(positive, 1)
+    crop_height: int = key(positive, 1)
+    noadjust: bool = key(flag, False)  # otherwise 0..1 becomes -1..1
 
     def infer_shape(self) -> Shape:
-        if self.group_id >= self.groups:
-            raise self.problem(f"write a group_id from 0 to {self.groups - 1}, as groups={self.groups}.", "group_id")
-        for source in self.sources:
-            shape = self.shapes[source]
-            if shape[1:] != self.input[1:]:
-                raise self.problem(
-                    f"cannot join layer {self.sources[0]} ({self.input}) and layer {source} ({shape}), "
-                    "which differ in width or height.",
-                    "layers",
-                    SizeError,
-                )
-            if shape.channels % self.groups:
-                raise self.problem(f"choose groups that divide layer {source}'s {shape.channels} channels.", "groups")
-        return self.input._replace(channels=sum(self.shapes[source].channels for source in self.sources) // self.groups)
-
-    @property
-    def summary(self) -> str:
-        part = f" group {self.group_id} of {self.groups}" if self.groups > 1 else ""
-        return ", ".join(map(str, self.sources)) + part
-
-
-@dataclass(frozen=True, kw_only=True)
-class Shortcut(Activated):
-    section_names = ("shortcut",)
-    passive_keys = names("weights_normalization", ALEXEYAB)
-    refused_keys = Layer.refused_keys | names("weights_type", ALEXEYAB)
-
-    activation: str = key(activation_name, "linear")
-    addends: tuple[int, ...] = key(list_of(integer), name="from")
-    alpha: float = key(real, 1.0, fork=PJREDDIE)
-    beta: float = key(real, 1.0, fork=PJREDDIE)
-
-    @cached_property
-    def sources(self) -> tuple[int, ...]:
-        return (self.index - 1, *self.resolve("from", self.addends))
-
-    def infer_shape(self) -> Shape:
-        _, height, width = self.input
-        for source in self.sources[1:]:
-            other = self.shapes[source]
-            if (other.width // width, width // other.width) != (other.height // height, height // other.height):
-                raise self.problem(
-                    f"cannot add layer {source} ({other}) to {self.input}: width and height differ by unlike factors.",
-                    "from",
-                    SizeError,
-                )
-        return self.input
-
-    def fork_features(self) -> Iterator[tuple[Dialect, str]]:
-        yield from super().fork_features()
-        if len(self.addends) > 1:
-            yield ALEXEYAB, f"a shortcut from several layers on line {self.section.line}"
-        if any(self.shapes[source][1:] != self.input[1:] for source in self.sources):
-            yield PJREDDIE, f"a shortcut across sizes on line {self.section.line}"
-
-    @property
-    def summary(self) -> str:
-        return f"+ {', '.join(map(str, self.sources[1:]))} {self.activation}"
+        if self.crop_width > self.input.width or self.crop_height > self.input.height:
+            raise self.problem(f"the crop is larger than its {self.input} input. Make it smaller.", "crop_width")
+        return Shape(self.input.channels, self.crop_height, self.crop_width)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,27 +122,53 @@ class Upsample(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reorg(Layer):
-    section_names = ("reorg",)
+class Blocks(Layer):
+    """Moves blocks of pixels into channels, or back."""
 
     stride: int = key(positive, 1)
     reverse: bool = key(flag, False)
-    flatten: bool = key(flag, False, fork=PJREDDIE)
-    extra: int = key(natural, 0, fork=PJREDDIE)  # zeros after the flat input
+
+    def require_whole_blocks(self) -> None:
+        if self.input.channels % self.stride**2:
+            raise self.problem(
+                f"its input has {self.input.channels} channels. Make that a multiple of {self.stride**2}.", "stride"
+            )
 
     def infer_shape(self) -> Shape:
         channels, height, width = self.input
-        block = self.stride**2
-        if self.extra and self.flatten:
-            raise self.problem("extra and flatten exclude each other. Remove one.", "extra")
-        if self.extra:
-            return Shape(self.input.size + self.extra, 1, 1)
-        if channels % block and (self.reverse or not self.flatten):
-            raise self.problem(f"its input has {channels} channels. Make that a multiple of {block}.", "stride")
-        if self.reverse:
-            return Shape(channels // block, height * self.stride, width * self.stride)
-        return Shape(channels * block, *_shrunk(self, self.stride))
+        if not self.reverse:
+            return Shape(channels * self.stride**2, *_shrunk(self, self.stride))
+        self.require_whole_blocks()
+        return Shape(channels // self.stride**2, height * self.stride, width * self.stride)
 
     @property
     def summary(self) -> str:
         return f"{'x' if self.reverse else '/'}{self.stride}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reorg3d(Blocks):
+    section_names = ("reorg3d",)
+    fork = ALEXEYAB
+
+    def infer_shape(self) -> Shape:
+        if self.reverse:
+            raise self.problem("Darknet scrambles the values in reverse. Use [reorg] or [upsample].", "reverse")
+        return super().infer_shape()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reorg(Blocks):
+    section_names = ("reorg",)
+
+    flatten: bool = key(flag, False, fork=PJREDDIE)
+    extra: int = key(natural, 0, fork=PJREDDIE)  # zeros after the flat input
+
+    def infer_shape(self) -> Shape:
+        if self.extra and self.flatten:
+            raise self.problem("extra and flatten exclude each other. Remove one.", "extra")
+        if self.extra:
+            return Shape(self.input.size + self.extra, 1, 1)
+        if not self.flatten:
+            self.require_whole_blocks()
+        return super().infer_shape()

@@ -14,8 +14,8 @@ from .values import real
 REQUIRED: Any = object()
 Words = dict[str, Dialect | None]  # each with the only Darknet that has it
 # The value that turns a refused key off, where it is not 0.
-_OFF = {"weights_type": "none", "iou_thresh_kind": "iou", "loss_scale": "1", "time_steps": "1"}
-_OFF |= dict.fromkeys(("share_index", "embedding_layer", "tree", "map"), "")
+_OFF = {"yolo_point": "center", "iou_thresh_kind": "iou", "loss_scale": "1", "time_steps": "1"}
+_OFF |= {"embedding_layer": ""}
 
 
 class Key(NamedTuple):

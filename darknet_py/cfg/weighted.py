@@ -1,20 +1,14 @@
 """Specs of the layers that have weights."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from .dialects import ALEXEYAB
-from .layer import Activated, Array, Layer, Shape, SizeError, activation_name
+from .dialects import ALEXEYAB, PJREDDIE
+from .layer import Activated, Array, Layer, Shape, SizeError, activation_name, batch_norm_arrays
 from .learning import ConvolutionalLearning
 from .spec import key, names
-from .values import flag, natural, positive
-
-
-def _batch_norm_arrays(channels: int) -> tuple[Array, ...]:
-    return (
-        Array("scale", (channels,)),
-        Array("rolling_mean", (channels,), learned=False),
-        Array("rolling_variance", (channels,), learned=False),
-    )
+from .strides import Strides
+from .values import flag, integer, natural, positive
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,24 +26,49 @@ class Weighted(Activated):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Convolutional(Weighted):
-    section_names = ("convolutional", "conv")
-    training_spec = ConvolutionalLearning
-    passive_keys = names("bin_output stream wait_stream", ALEXEYAB)
-    refused_keys = Layer.refused_keys | names("binary xnor") | names("antialiasing coordconv share_index", ALEXEYAB)
-
+class Filters(Weighted):
     filters: int = key(positive, 1)
     size: int = key(positive, 1)
     stride: int = key(positive, 1)
+    pad: bool = key(flag, False)
+    padding: int = key(natural, 0)
+    batch_normalize: bool = key(flag, False)
+
+    @property
+    def border(self) -> int:
+        """Pixels of zeros on each side."""
+        return self.size // 2 if self.pad else self.padding
+
+    def arrays_around(self, weight: Array, normalizes: bool) -> tuple[Array, ...]:
+        return (Array("bias", (self.filters,)), *(batch_norm_arrays(self.filters) if normalizes else ()), weight)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolutional(Filters):
+    section_names = ("convolutional", "conv")
+    training_spec = ConvolutionalLearning
+    passive_keys = names("stream wait_stream", ALEXEYAB)
+    refused_keys = Layer.refused_keys | names("coordconv", ALEXEYAB)
+
     stride_x: int = key(positive, lambda above: above.stride, fork=ALEXEYAB)
     stride_y: int = key(positive, lambda above: above.stride, fork=ALEXEYAB)
     dilation: int = key(positive, 1, fork=ALEXEYAB)
     groups: int = key(positive, 1)
-    pad: bool = key(flag, False)
-    padding: int = key(natural, 0)
-    batch_normalize: bool = key(flag, False)
     cbn: bool = key(flag, False, fork=ALEXEYAB)  # batch norm that pools statistics over subdivisions in training
     flipped: bool = key(flag, False)
+    antialiasing: int = key(natural, 0, fork=ALEXEYAB)
+    share_index: int | None = key(integer, None, fork=ALEXEYAB)
+    binary: bool = key(flag, False)  # each filter is ± one number
+    xnor: bool = key(flag, False)  # and the input is ±1
+    bin_output: bool = key(flag, False, fork=ALEXEYAB)  # with xnor: no activation outside training
+
+    @property
+    def is_ordinary(self) -> bool:
+        return not (self.binary or self.xnor or self.antialiasing)
+
+    @property
+    def strides(self) -> Strides:
+        return Strides(self.stride_y, self.stride_x, self.antialiasing)
 
     @property
     def spacing(self) -> int:
@@ -58,12 +77,17 @@ class Convolutional(Weighted):
 
     @property
     def border(self) -> int:
-        """Pixels of zeros on each side."""
-        return (self.size // 2 if self.pad else self.padding) * self.spacing
+        return super().border * self.spacing
 
     @property
     def fan_in(self) -> int:
         return self.input.channels // self.groups * self.size**2
+
+    @cached_property
+    def owner(self) -> Layer:
+        if self.share_index is None:
+            return self
+        return self.layers_so_far[self.resolve("share_index", (self.share_index,))[0]].owner
 
     def infer_shape(self) -> Shape:
         if self.input.channels % self.groups or self.filters % self.groups:
@@ -72,27 +96,61 @@ class Convolutional(Weighted):
                 f"and filters={self.filters}. Change one of them.",
                 "groups",
             )
+        if self.xnor and self.groups > 1 and self.dialect.packs_xnor:
+            raise self.problem("with xnor=1 this Darknet ignores groups. Remove one of them.", "groups")
+        if self.owner is not self and [a[:2] for a in self.owner.arrays] != [a[:2] for a in self._arrays_used]:
+            raise self.problem(
+                f"layer {self.owner.index} is not a [convolutional] with the same input channels, filters, size, "
+                "groups and batch_normalize. Share with one that is.",
+                "share_index",
+            )
         growth = 2 * self.border - self.spacing * (self.size - 1)
         if growth and self.spacing > 1:
             raise self.problem("Darknet can dilate only an odd size with pad=1. Set both, or dilation=1.", "dilation")
-        return Shape(
-            self.filters,
-            (self.input.height + growth - 1) // self.stride_y + 1,
-            (self.input.width + growth - 1) // self.stride_x + 1,
-        )
+        return self.strides.output(self.input._replace(channels=self.filters), growth - 1)
+
+    @property
+    def _arrays_used(self) -> tuple[Array, ...]:
+        kernel = (self.filters, self.input.channels // self.groups, self.size, self.size)
+        return self.arrays_around(Array("weight", kernel, transposed=self.flipped), self.batch_normalize or self.cbn)
 
     @property
     def arrays(self) -> tuple[Array, ...]:
-        kernel = (self.filters, self.input.channels // self.groups, self.size, self.size)
-        batch_norm = _batch_norm_arrays(self.filters) if self.batch_normalize or self.cbn else ()
-        return (Array("bias", (self.filters,)), *batch_norm, Array("weight", kernel, transposed=self.flipped))
+        return self._arrays_used if self.share_index is None else ()
 
     @property
     def summary(self) -> str:
-        stride = self.stride_x if self.stride_x == self.stride_y else f"{self.stride_x},{self.stride_y}"
         groups = f" groups {self.groups}" if self.groups > 1 else ""
         dilation = f" dilation {self.spacing}" if self.spacing > 1 else ""
-        return f"{self.size}x{self.size}/{stride}{groups}{dilation} {self.activation}"
+        kind = " xnor" if self.xnor else " binary" if self.binary else ""
+        shared = f" weights of {self.owner.index}" if self.owner is not self else ""
+        return f"{self.size}x{self.size}/{self.strides}{groups}{dilation}{kind}{shared} {self.activation}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deconvolutional(Filters):
+    section_names = ("deconvolutional", "deconv")
+    fork = PJREDDIE
+
+    @property
+    def fan_in(self) -> int:
+        return self.input.channels * self.size**2
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.input.size * self.filters * self.size**2
+
+    def infer_shape(self) -> Shape:
+        return Shape(self.filters, *((side - 1) * self.stride + self.size - 2 * self.border for side in self.input[1:]))
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        kernel = (self.input.channels, self.filters, self.size, self.size)
+        return self.arrays_around(Array("weight", kernel), self.batch_normalize)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.size}x{self.size} x{self.stride} {self.activation}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +210,7 @@ class Connected(Weighted):
         return (
             Array("bias", (self.output,)),
             weight,
-            *(_batch_norm_arrays(self.output) if self.batch_normalize else ()),
+            *(batch_norm_arrays(self.output) if self.batch_normalize else ()),
         )
 
     @property

@@ -1,5 +1,6 @@
-"""What the three heads' deltas share."""
+"""What the heads' deltas share."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -24,7 +25,13 @@ class Statistics(NamedTuple):
     @classmethod
     def of(cls, hit: Tensor, overlap: Tensor, at_hits: Tensor, one_hot: Tensor, objectness: Tensor) -> "Statistics":
         """`at_hits` holds activated rows, and `objectness` that of every box."""
-        values = (overlap, (at_hits[..., 5:] * one_hot).sum(-1), at_hits[..., 4], overlap > 0.5, overlap > 0.75)
+        values = (
+            overlap,
+            (at_hits[..., 5 : 5 + one_hot.shape[-1]] * one_hot).sum(-1),
+            at_hits[..., 4],
+            overlap > 0.5,
+            overlap > 0.75,
+        )
         means = [mean_over(hit, value) for value in values]
         return cls._make([*means, objectness.mean(), hit.sum().to(overlap.dtype)])
 
@@ -83,6 +90,11 @@ class Collisions:
     def total(self, values: Tensor) -> Tensor:
         return torch.stack([torch.where(self.same, part[:, None], 0).sum(-1) for part in values.unbind(-1)], -1)
 
+    def largest(self, values: Tensor) -> Tensor:
+        """Of values that are not negative."""
+        index = self._first[..., None].expand_as(values)
+        return self.first(torch.zeros_like(values).scatter_reduce_(1, index, values * self.hit[..., None], "amax"))
+
     def any(self, flags: Tensor) -> Tensor:
         return self.same.to(flags.dtype) @ flags > 0
 
@@ -105,3 +117,15 @@ def mean_over(hit: Tensor, values: Tensor) -> Tensor:
 def focal_factor(probabilities: Tensor, one_hot: Tensor) -> Tensor:
     true = (probabilities * one_hot).sum(-1, keepdim=True) + 1e-15
     return 0.5 * (1 - true) * (1 - true - 2 * true * true.log())
+
+
+def with_mapped_classes(truths: Tensor, class_map: tuple[int, ...]) -> Tensor:
+    """A class that the map lacks becomes padding."""
+    classes = constant((*class_map, -1), truths.device)[truths[..., :1].long().clamp(-1, len(class_map))]
+    return torch.cat([classes, truths[..., 1:]], -1)
+
+
+@lru_cache(maxsize=64)
+def constant(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Uploaded once, since a copy from the host would sync."""
+    return torch.tensor(values, dtype=torch.float32, device=device)

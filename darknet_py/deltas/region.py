@@ -38,11 +38,7 @@ def region_delta(head: Region, x: Tensor, truth_rows: Tensor, net: Size, seen: i
     weight = 2 - area(truths.boxes)[..., None] if dialect.region_area_weight else 1
     box = options.coord_scale * weight * (target - at_hits[..., :4])
     objectness = options.object_scale * ((overlap[..., None] if options.rescore else 1) - at_hits[..., 4:5])
-    multi_label = dialect.region_multi_label and not spec.softmax
-    labels = hits.any(truths.one_hot).to(x.dtype) if multi_label else truths.one_hot
-    classes = options.class_scale * (labels - at_hits[..., 5:])
-    if options.focal_loss:
-        classes = classes * focal_factor(at_hits[..., 5:], truths.one_hot)
+    classes = options.class_scale * _class_delta(head, at_hits[..., 5:], truths.one_hot, hits)
     delta = hits.write(delta, hits.last(torch.cat([box, objectness, classes], -1)))
 
     cost = delta.square().sum()
@@ -52,3 +48,16 @@ def region_delta(head: Region, x: Tensor, truth_rows: Tensor, net: Size, seen: i
         cost = delta.square().sum()
     statistics = Statistics.of(truths.real, overlap, at_hits, truths.one_hot, outputs[..., 4])
     return Delta(head.unrows(delta.reshape(rows.shape)), cost, statistics)
+
+
+def _class_delta(head: Region, probabilities: Tensor, one_hot: Tensor, hits: Collisions) -> Tensor:
+    if head.tree:
+        # Each group of siblings follows the last truth that passes through it. Its turn stands above the lowest bit.
+        on_path = head.tree.on_path(one_hot.argmax(-1))
+        turn = torch.arange(1, one_hot.shape[1] + 1, device=one_hot.device)[:, None]
+        latest = hits.largest(2 * turn * head.tree.over_siblings(on_path, "sum") + on_path)
+        return (latest > 0) * (latest % 2 - probabilities)
+    multi_label = head.spec.dialect.region_multi_label and not head.spec.softmax
+    delta = (hits.any(one_hot).to(one_hot.dtype) if multi_label else one_hot) - probabilities
+    is_focal = cast(RegionLearning, head.spec.learning).focal_loss
+    return delta * focal_factor(probabilities, one_hot) if is_focal else delta

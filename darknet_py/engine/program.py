@@ -1,17 +1,17 @@
 """A plan bound to weights on one device, at one precision."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
-from ..cfg.layer import Activated
+from ..cfg.classifying import Logistic
+from ..cfg.layer import Activated, Layer
+from ..cfg.pointwise import Normalization
 from ..nn.network import module_for
-from ..nn.weighted import Convolutional
+from ..nn.weighted import Convolutional, Weighted
 from ..nn.wiring import Operation, Wiring
 from ..weights import Weights
 from .convolution import FoldedConvolution, OneDnnConvolution
-from .rewrite import Plan, Step
+from .rewrite import Plan, Step, is_foldable
 
 # Infinities pass through every other activation, and so show in the outputs.
 _SATURATING = ("logistic", "loggy", "tanh", "hardtan", "relu6")
@@ -47,23 +47,25 @@ class Program:
         return dict(zip(self._sources, results, strict=True))
 
     def _operation(self, step: Step, weights: Weights) -> Operation:
-        module = module_for(step.layer, weights.layers[step.layer.index]).requires_grad_(False)
-        if not isinstance(module, Convolutional):
-            self._check_range(getattr(module, "weight", None), module.state_dict().values())
-            return module.to(self.device, self.dtype).forward
+        module = module_for(step.layer, weights.layers[step.layer.owner.index]).requires_grad_(False)
+        if not (isinstance(module, Convolutional) and is_foldable(step.layer)):
+            if isinstance(module, Weighted):  # the small arrays stay in FP32
+                self._check_range(module.weight, module.bias)
+                module.weight.data = module.weight.to(self.dtype)
+            return module.to(self.device).forward
         weight, bias = module.weight, module.bias
         if module.normalizes:
             factor, bias = module.batch_norm_as_affine()
             weight = weight * factor[:, None, None, None]
-        self._check_range(weight, [weight, bias])
+        self._check_range(weight, bias)
         kind = OneDnnConvolution if OneDnnConvolution.supports(self.device, self.dtype) else FoldedConvolution
         weight, bias = (tensor.to(self.device, self.dtype) for tensor in (weight, bias))
         return kind(module.spec, weight, bias, step.shortcut.activation if step.shortcut else "linear")
 
-    def _check_range(self, weight: Tensor | None, tensors: Iterable[Tensor]) -> None:
-        if self.dtype == torch.float16 and weight is not None:
+    def _check_range(self, weight: Tensor, bias: Tensor) -> None:
+        if self.dtype == torch.float16:
             limits = torch.finfo(self.dtype)
-            if 0 < _magnitude(weight) < limits.smallest_normal or max(map(_magnitude, tensors)) > limits.max:
+            if 0 < _magnitude(weight) < limits.smallest_normal or max(map(_magnitude, (weight, bias))) > limits.max:
                 raise OutOfRange
 
 
@@ -71,13 +73,17 @@ def _magnitude(tensor: Tensor) -> float:
     return max(float(tensor.max()), -float(tensor.min()))
 
 
+def _saturates(layer: Layer | None) -> bool:
+    return isinstance(layer, Logistic | Normalization) or (
+        isinstance(layer, Activated) and layer.activation in _SATURATING
+    )
+
+
 def _overflow_witnesses(plan: Plan) -> list[int]:
     """The inputs of steps that could turn an infinity into an ordinary but wrong number."""
     return [
         source
         for step in plan.steps.values()
-        if any(
-            isinstance(layer, Activated) and layer.activation in _SATURATING for layer in (step.layer, step.shortcut)
-        )
+        if _saturates(step.layer) or _saturates(step.shortcut)
         for source in step.sources
     ]

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from ..cfg.graph import Graph
+from ..cfg.joining import Route, Shortcut
 from ..cfg.layer import IMAGE, Layer
-from ..cfg.shaping import Dropout, Route, Shortcut
+from ..cfg.pointwise import Dropout, Empty
 from ..cfg.weighted import Convolutional
 
 
@@ -26,17 +27,21 @@ def rewrite(graph: Graph) -> Plan:
     return _fuse_shortcuts(_drop_unread(_skip_copies(graph)))
 
 
+def is_foldable(layer: Layer) -> bool:
+    return isinstance(layer, Convolutional) and layer.is_ordinary
+
+
 def _skip_copies(graph: Graph) -> Plan:
     origin = {IMAGE: IMAGE}
     steps = {}
     for layer in graph.layers:
         sources = tuple(origin[source] for source in layer.sources)
-        if isinstance(layer, Dropout) or (isinstance(layer, Route) and len(sources) == layer.groups == 1):
+        if isinstance(layer, Dropout | Empty) or (isinstance(layer, Route) and len(sources) == layer.groups == 1):
             origin[layer.index] = sources[0]
         else:
             origin[layer.index] = layer.index
             steps[layer.index] = Step(layer, sources)
-    outputs = [head.sources[0] for head in graph.heads] or [graph.layers[-1].index]
+    outputs = [head.sources[0] for head in graph.heads] or [graph.output_layer.index]
     return Plan(steps, tuple(origin[index] for index in outputs))
 
 
@@ -53,12 +58,16 @@ def _fuse_shortcuts(plan: Plan) -> Plan:
     steps = dict(plan.steps)
     for index, step in plan.steps.items():
         shortcut = step.layer
-        if not (isinstance(shortcut, Shortcut) and len(step.sources) == 2 and shortcut.alpha == shortcut.beta == 1):
+        if not (isinstance(shortcut, Shortcut) and len(step.sources) == 2 and shortcut.is_plain_sum):
             continue
         main, addend = step.sources
         producer = plan.steps.get(main)
-        is_private_convolution = producer and isinstance(producer.layer, Convolutional) and readers[main] == 1
-        if producer and is_private_convolution and shortcut.shapes[addend] == shortcut.shape:
+        if (
+            producer
+            and is_foldable(producer.layer)
+            and readers[main] == 1
+            and shortcut.shapes[addend] == shortcut.shape
+        ):
             steps[index] = Step(producer.layer, (*producer.sources, addend), shortcut)
             del steps[main]
     return replace(plan, steps=steps)

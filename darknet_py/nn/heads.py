@@ -12,11 +12,14 @@ from torch import Tensor
 from ..cfg import heads as specs
 from ..weights import LayerArrays
 from .module import LayerModule, implements
+from .tree import ClassTree, last_flag
 
 Spec = TypeVar("Spec", bound=specs.Head)
 AnchoredSpec = TypeVar("AnchoredSpec", bound=specs.AnchoredHead)
 Size = tuple[int, int]  # height, width
 OBJECTNESS = 4
+_LIKELY = 0.5
+_USUAL_THRESHOLD = 0.25
 
 
 class Candidates(NamedTuple):
@@ -85,12 +88,7 @@ class AnchoredHead(Head[AnchoredSpec]):
     def __init__(self, spec: AnchoredSpec, arrays: LayerArrays) -> None:
         super().__init__(spec, arrays)
         all_anchors, indices = torch.tensor(spec.anchor_sizes, dtype=torch.float32), torch.tensor(spec.anchor_indices)
-        for name, tensor in (
-            ("all_anchors", all_anchors),
-            ("anchor_indices", indices),
-            ("anchors", all_anchors[indices]),
-        ):
-            self.register_buffer(name, tensor, persistent=False)
+        self.hold(all_anchors=all_anchors, anchor_indices=indices, anchors=all_anchors[indices])
 
     def rows(self, x: Tensor) -> Tensor:
         return torch.unflatten(x.permute(0, 2, 3, 1), 3, (self.spec.boxes_per_cell, -1))
@@ -107,7 +105,7 @@ def relative(sides: Tensor, size: Size) -> Tensor:
 
 
 @implements(specs.Yolo)
-class Yolo(AnchoredHead[specs.Yolo]):
+class Yolo(AnchoredHead[specs.Yolo | specs.GaussianYolo]):
     def _squash(self, x: Tensor) -> Tensor:
         return x if self.spec.new_coords else x.sigmoid()  # with new_coords the convolution above is logistic
 
@@ -123,15 +121,37 @@ class Yolo(AnchoredHead[specs.Yolo]):
         return self._squash(objectness) > threshold
 
 
+@implements(specs.GaussianYolo)
+class GaussianYolo(Yolo):
+    """In its rows the four uncertainties come last."""
+
+    def rows(self, x: Tensor) -> Tensor:
+        rows = super().rows(x)
+        return torch.cat([rows[..., 0:8:2], rows[..., 8:], rows[..., 1:8:2]], -1)
+
+    def unrows(self, rows: Tensor) -> Tensor:
+        pairs = torch.stack([rows[..., :4], rows[..., -4:]], -1).flatten(-2)
+        return super().unrows(torch.cat([pairs, rows[..., 4:-4]], -1))
+
+    def scores(self, activated: Tensor) -> Tensor:
+        return super().scores(activated[..., :-4]) * (1 - activated[..., -4:].mean(-1, keepdim=True))
+
+
 @implements(specs.Region)
 class Region(AnchoredHead[specs.Region]):
+    def __init__(self, spec: specs.Region, arrays: LayerArrays) -> None:
+        super().__init__(spec, arrays)
+        self.tree = ClassTree(spec.tree) if spec.tree else None
+
     def activate(self, rows: Tensor) -> Tensor:
         spec = self.spec
         objectness, classes = rows[..., OBJECTNESS, None], rows[..., OBJECTNESS + 1 :]
         if spec.softmax and spec.background:
             tail = [rows[..., OBJECTNESS:].softmax(-1)]
         else:
-            if spec.softmax:
+            if self.tree:
+                classes = self.tree.softmax(classes)
+            elif spec.softmax:
                 classes = classes.softmax(-1)
             elif spec.dialect.region_logistic_classes:
                 classes = classes.sigmoid()
@@ -142,16 +162,28 @@ class Region(AnchoredHead[specs.Region]):
         return relative(entries.exp() * self.anchors[box], grid)
 
     def promising(self, objectness: Tensor, threshold: float) -> Tensor:
-        if self.spec.background or not (self.spec.softmax or self.spec.dialect.region_logistic_classes):
+        if self.spec.background or not (self.tree or self.spec.softmax or self.spec.dialect.region_logistic_classes):
             return super().promising(objectness, threshold)  # objectness does not bound the score
         return objectness.sigmoid() > threshold
 
     def scores(self, activated: Tensor) -> Tensor:
+        objectness, classes = activated[..., OBJECTNESS, None], activated[..., OBJECTNESS + 1 :]
         if self.spec.background:
-            return activated[..., OBJECTNESS + 1 :]
+            return classes
         if self.spec.classfix == -1 and self.spec.dialect.region_classfix:
-            return super().scores(activated) * (activated[..., OBJECTNESS, None] >= 0.5)
-        return super().scores(activated)
+            objectness = objectness * (objectness >= _LIKELY)
+        if not self.tree:
+            return objectness * classes
+        absolute = self.tree.absolute(classes)
+        if self.spec.dialect.region_descends_tree:
+            return objectness * self.tree.descend(absolute, self.hier_thresh)
+        return absolute * (last_flag(absolute > _LIKELY) & (objectness > 0))
+
+    def decode(self, x: Tensor, net: Size) -> tuple[Tensor, Tensor]:
+        boxes, scores = super().decode(x, net)
+        if self.tree and not self.spec.dialect.region_descends_tree:  # such scores say nothing of objectness
+            scores = scores * self.promising(self.rows(x)[..., OBJECTNESS, None], _USUAL_THRESHOLD).flatten(1, 3)
+        return boxes, scores
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.spec.dialect.region_interleaved:

@@ -1,6 +1,6 @@
 """A layer graph as an ordinary nn.Module."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from ..cfg.layer import Layer
 from ..errors import DarknetError
 from ..files import StrPath
 from ..weights import LayerArrays, Weights, initial_weights, read_weights, write_weights
-from . import heads, shaping, weighted  # noqa: F401 (they fill MODULES)
+from . import classifying, heads, joining, pointwise, shaping, weighted  # noqa: F401 (they fill MODULES)
 from .module import MODULES, LayerModule
 from .wiring import Wiring
 
@@ -27,15 +27,16 @@ class Network(nn.Module):
         super().__init__()
         self.graph = graph
         self.header = weights.header
-        self.layers: Any = nn.ModuleList(map(module_for, graph.layers, weights.layers))
+        self.layers: Any = nn.ModuleList(module_for(layer, weights.layers[layer.owner.index]) for layer in graph.layers)
+        self._share_arrays()
         sources = {layer.index: layer.sources for layer in graph.layers}
-        self._to_outputs = Wiring(sources, [layer.index for layer in graph.heads or graph.layers[-1:]])
+        self._to_outputs = Wiring(sources, [layer.index for layer in graph.heads or [graph.output_layer]])
         self._to_head_inputs = Wiring(sources, [head.sources[0] for head in graph.heads])
         self._to_every_layer = Wiring(sources, list(sources))
         self.eval()
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        """Darknet's output of each detection head, or of the last layer if there is no head."""
+        """Darknet's output of each detection head, or of the last layer before any [cost] if there is no head."""
         return self._to_outputs.run(self.layers, images)
 
     def layer_outputs(self, images: Tensor) -> tuple[Tensor, ...]:
@@ -50,12 +51,12 @@ class Network(nn.Module):
         decoded = [self.layers[head.index].decode(x, images.shape[2:]) for head, x in inputs]
         return torch.cat([boxes for boxes, _ in decoded], 1), torch.cat([scores for _, scores in decoded], 1)
 
-    def normalizing_layers(self) -> list[weighted.Weighted[Any]]:
+    def normalizing_layers(self) -> list[weighted.Normalizing[Any]]:
         """Those whose batch norm now takes its statistics from the batch."""
         return [
             layer
             for layer in self.layers
-            if isinstance(layer, weighted.Weighted) and layer.normalizes and layer.training
+            if isinstance(layer, weighted.Normalizing) and layer.normalizes and layer.training
         ]
 
     def weights(self) -> Weights:
@@ -64,6 +65,17 @@ class Network(nn.Module):
     def save_weights(self, path: StrPath) -> None:
         """Write a .weights file, with the header that was loaded."""
         write_weights(path, self.graph, self.weights())
+
+    def _share_arrays(self) -> None:
+        for spec in self.graph.layers:
+            for array in spec.owner.arrays if spec.owner is not spec else ():
+                setattr(self.layers[spec.index], array.name, getattr(self.layers[spec.owner.index], array.name))
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """Moving a module gives each layer its own copy of a shared buffer."""
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        self._share_arrays()
+        return self
 
 
 def load(

@@ -1,25 +1,60 @@
-"""Modules of the layers that pool, join and rearrange."""
+"""Modules of the layers that pool, crop and rearrange."""
+
+import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..cfg import shaping as specs
-from .activations import ACTIVATIONS
+from ..cfg.learning import CropLearning
+from ..cfg.strides import Strides
 from .module import LayerModule, implements
+
+
+def antialiased(x: Tensor, strides: Strides) -> Tensor:
+    if not strides.antialiasing:
+        return x
+    taps, channels = strides.blur_taps, x.shape[1]
+    line = torch.cat([x.new_full((1,), tap) for tap in taps])  # made on the device, as a CUDA graph needs
+    kernel = (line[:, None] * line).repeat(channels, 1, 1, 1)
+    return F.conv2d(x, kernel, None, (strides.y, strides.x), len(taps) % 2, groups=channels)
+
+
+def _padding(spec: specs.Pool) -> tuple[int, int]:
+    """Before and after."""
+    return spec.padding // 2, spec.padding - spec.padding // 2
 
 
 @implements(specs.Maxpool)
 class Maxpool(LayerModule[specs.Maxpool]):
     def forward(self, x: Tensor) -> Tensor:
-        size, strides = self.spec.size, (self.spec.stride_y, self.spec.stride_x)
-        before = self.spec.padding // 2
-        after = self.spec.padding - before
+        return self._over_channels(x) if self.spec.maxpool_depth else antialiased(self._pool(x), self.spec.strides)
+
+    def _pool(self, x: Tensor) -> Tensor:
+        size, strides = self.spec.size, self.spec.strides.of_window
+        before, after = _padding(self.spec)
         # An odd pixel of padding needs a copy only if some window reaches it.
         reached = any((x.shape[2 + axis] + before + after - size) % strides[axis] == 0 for axis in (0, 1))
         if before <= size // 2 and (before == after or not reached):
             return F.max_pool2d(x, size, strides, before)
         return F.max_pool2d(F.pad(x, (before, after, before, after), value=torch.finfo(x.dtype).min), size, strides)
+
+    def _over_channels(self, x: Tensor) -> Tensor:
+        count = self.spec.out_channels
+        x = F.pad(x, (0, 0, 0, 0, 0, -self.spec.input.channels % count), value=torch.finfo(x.dtype).min)
+        return x.reshape(x.shape[0], -1, count, *x.shape[2:]).amax(1)
+
+
+@implements(specs.LocalAvgpool)
+class LocalAvgpool(LayerModule[specs.LocalAvgpool]):
+    def with_padding(self, x: Tensor) -> Tensor:
+        """The mean if the padding counted, as zeros."""
+        return F.avg_pool2d(F.pad(x, _padding(self.spec) * 2), self.spec.size, self.spec.strides.of_window)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.with_padding(x) / self.with_padding(torch.ones_like(x[:1, :1]))
 
 
 @implements(specs.Avgpool)
@@ -28,44 +63,39 @@ class Avgpool(LayerModule[specs.Avgpool]):
         return x.mean((2, 3), keepdim=True)
 
 
-@implements(specs.Dropout)
-class Dropout(LayerModule[specs.Dropout]):
+@implements(specs.Crop)
+class Crop(LayerModule[specs.Crop]):
     def forward(self, x: Tensor) -> Tensor:
-        probability = self.spec.probability
-        if self.training and x.is_cpu and x.dtype == torch.float32 and probability < 1:
-            return x * torch.rand_like(x).ge_(probability).div_(1 - probability)  # a third of F.dropout's time
-        return F.dropout(x, probability, self.training)
+        spec = self.spec
+        height = x.shape[2] * spec.crop_height // spec.input.height  # as when training changes the size
+        width = x.shape[3] * spec.crop_width // spec.input.width
+        if self.training:
+            return self._random_part(x.detach(), height, width)
+        top, left = (x.shape[2] - height) // 2, (x.shape[3] - width) // 2
+        return self._adjusted(x[:, :, top : top + height, left : left + width])
 
+    def _adjusted(self, x: Tensor) -> Tensor:
+        return x if self.spec.noadjust else 2 * x - 1
 
-@implements(specs.Route)
-class Route(LayerModule[specs.Route]):
-    def forward(self, *inputs: Tensor) -> Tensor:
-        if self.spec.groups > 1:
-            inputs = tuple(x.chunk(self.spec.groups, 1)[self.spec.group_id] for x in inputs)
-        return torch.cat(inputs, 1) if len(inputs) > 1 else inputs[0]
+    def _random_part(self, x: Tensor, height: int, width: int) -> Tensor:
+        """As on a GPU: each image has its own colours, offset, flip and angle."""
+        options, (count, channels, full_height, full_width) = cast(CropLearning, self.spec.learning), x.shape
+        draws = torch.rand(8, count, 1, 1, device=x.device)
+        saturation, exposure = (
+            ((amount * (limit - 1) + 1) ** (1 - 2 * (inverted > 0.5)))[:, None]
+            for limit, amount, inverted in ((options.saturation, *draws[:2]), (options.exposure, *draws[2:4]))
+        )
+        value = x.amax(1, keepdim=True)
+        shift = (torch.rand(channels, 1, 1, device=x.device) - 0.5) * options.shift
+        x = self._adjusted(exposure * (value - (value - x) * saturation)) + shift
 
-
-@implements(specs.Shortcut)
-class Shortcut(LayerModule[specs.Shortcut]):
-    def forward(self, x: Tensor, *addends: Tensor) -> Tensor:
-        for addend in addends:
-            if addend.shape == x.shape:
-                x = self._blend(x, addend)
-            else:
-                x = x.clone()
-                overlap = _overlap(x, addend)
-                overlap.copy_(self._blend(overlap, _overlap(addend, x)))
-        return ACTIVATIONS[self.spec.activation](x)
-
-    def _blend(self, x: Tensor, addend: Tensor) -> Tensor:
-        return torch.add(x if self.spec.alpha == 1 else self.spec.alpha * x, addend, alpha=self.spec.beta)
-
-
-def _overlap(x: Tensor, other: Tensor) -> Tensor:
-    """The part of `x` that meets `other`: the common channels, and every n-th pixel if `x` is n times larger."""
-    _, channels, height, width = other.shape
-    step = max(1, x.shape[3] // width)
-    return x[:, :channels, : height * step : step, : width * step : step]
+        across = torch.arange(width, device=x.device) + (full_width - width) * draws[4]
+        across = torch.where((draws[5] > 0.5) & options.flip, full_width - 1 - across, across) - full_width / 2
+        down = torch.arange(height, device=x.device)[:, None] + (full_height - height) * draws[6] - full_height / 2
+        angle = math.radians(options.angle) * (2 * draws[7] - 1)
+        turned = (angle.cos() * across - angle.sin() * down, angle.sin() * across + angle.cos() * down)
+        grid = [(2 * place + 1) / side for place, side in zip(turned, (full_width, full_height), strict=True)]
+        return F.grid_sample(x, torch.stack(grid, -1), align_corners=False)
 
 
 @implements(specs.Upsample)
@@ -76,6 +106,14 @@ class Upsample(LayerModule[specs.Upsample]):
         if stride < 0:
             return F.avg_pool2d(x, -stride, divisor_override=1)
         return F.interpolate(x, (x.shape[2] * stride, x.shape[3] * stride), mode="nearest-exact")
+
+
+@implements(specs.Reorg3d)
+class Reorg3d(LayerModule[specs.Reorg3d]):
+    def forward(self, x: Tensor) -> Tensor:
+        step, (batch, channels, height, width) = self.spec.stride, x.shape
+        blocks = x.reshape(batch, channels, height // step, step, width // step, step)
+        return blocks.permute(0, 3, 5, 1, 2, 4).flatten(1, 3)
 
 
 @implements(specs.Reorg)

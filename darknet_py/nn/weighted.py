@@ -9,18 +9,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cfg import weighted as specs
+from ..cfg.layer import Layer
 from .activations import IN_PLACE
-from .module import LayerModule, implements
+from .module import LayerModule, implements, with_gradient_of
+from .shaping import antialiased
 
-Spec = TypeVar("Spec", bound=specs.Weighted)
+Spec = TypeVar("Spec", bound=Layer)
+WeightedSpec = TypeVar("WeightedSpec", bound=specs.Weighted)
 ROLLING_MOMENTUM = 0.01
 TRAINING_EPSILON = 1e-5
 
 
-class Weighted(LayerModule[Spec]):
-    """A product with the weights, then batch norm or a bias, then the activation."""
+class Normalizing(LayerModule[Spec]):
+    """A layer that may have batch norm."""
 
-    weight: Tensor
     bias: Tensor
     scale: Tensor
     rolling_mean: Tensor
@@ -29,9 +31,6 @@ class Weighted(LayerModule[Spec]):
     batch_norm: Callable[..., Tensor] = staticmethod(
         partial(F.batch_norm, training=True, momentum=ROLLING_MOMENTUM, eps=TRAINING_EPSILON)
     )
-
-    def product(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
 
     @property
     def normalizes(self) -> bool:
@@ -43,23 +42,60 @@ class Weighted(LayerModule[Spec]):
         factor = self.scale / ((self.rolling_variance + inside).sqrt() + outside)
         return factor, self.bias - self.rolling_mean * factor
 
-    def forward(self, x: Tensor) -> Tensor:
+    def normalize(self, x: Tensor) -> Tensor:
+        if self.training:
+            return self.batch_norm(x, self.rolling_mean, self.rolling_variance, self.scale, self.bias)
+        factor, offset = (values[:, None, None].to(x.dtype) for values in self.batch_norm_as_affine())
+        return torch.addcmul(offset, x, factor)
+
+
+class Weighted(Normalizing[WeightedSpec]):
+    """A product with the weights, then batch norm or a bias, then the activation."""
+
+    weight: Tensor
+
+    def product(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def before_activation(self, x: Tensor) -> Tensor:
         y = self.product(x)
-        if not self.normalizes:
-            y = y + self.bias.view(len(self.bias), *self.bias.shape[1:] or (1, 1)).to(y.dtype)
-        elif self.training:
-            y = self.batch_norm(y, self.rolling_mean, self.rolling_variance, self.scale, self.bias)
-        else:
-            factor, offset = self.batch_norm_as_affine()
-            y = torch.addcmul(offset[:, None, None], y, factor[:, None, None])
-        return IN_PLACE[self.spec.activation](y)
+        if self.normalizes:
+            return self.normalize(y)
+        return y + self.bias.view(len(self.bias), *self.bias.shape[1:] or (1, 1)).to(y.dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return IN_PLACE[self.spec.activation](self.before_activation(x))
 
 
 @implements(specs.Convolutional)
 class Convolutional(Weighted[specs.Convolutional]):
+    @property
+    def _is_packed(self) -> bool:
+        return self.spec.xnor and self.spec.dialect.packs_xnor and not self.training
+
     def product(self, x: Tensor) -> Tensor:
-        spec = self.spec
-        return F.conv2d(x, self.weight, None, (spec.stride_y, spec.stride_x), spec.border, spec.spacing, spec.groups)
+        spec, weight, border = self.spec, self.weight, self.spec.border
+        if spec.binary or spec.xnor:
+            weight = with_gradient_of(_signs(weight) * weight.abs().mean((1, 2, 3), keepdim=True), weight)
+        if spec.xnor:
+            x = with_gradient_of(_signs(x), F.hardtanh(x))
+        if self._is_packed:
+            x, border = F.pad(x, (border,) * 4, value=-1), 0
+        return F.conv2d(x, weight, None, spec.strides.of_window, border, spec.spacing, spec.groups)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.before_activation(x) if self._is_packed and self.spec.bin_output else super().forward(x)
+        return antialiased(y, self.spec.strides)
+
+
+def _signs(x: Tensor) -> Tensor:
+    return 2 * (x > 0).to(x.dtype) - 1
+
+
+@implements(specs.Deconvolutional)
+class Deconvolutional(Weighted[specs.Deconvolutional]):
+    def product(self, x: Tensor) -> Tensor:
+        return F.conv_transpose2d(x, self.weight, None, self.spec.stride, self.spec.border)
 
 
 @implements(specs.Local)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..cfg.graph import Graph
-from ..cfg.heads import Detection, Yolo
+from ..cfg.heads import Detection, MaskedHead
 from ..cfg.syntax import write_sections
 from ..errors import DarknetError
 from ..files import StrPath
@@ -49,8 +49,8 @@ def ask_darknet(
             image=image,
             classes=graph.classes if last else 0,
             threshold=threshold or 0,
-            nms_kind=last.nms_kind if isinstance(last, Yolo) else "default",
-            beta_nms=last.beta_nms if isinstance(last, Yolo) else 0,
+            nms_kind=last.nms_kind if isinstance(last, MaskedHead) else "default",
+            beta_nms=last.beta_nms if isinstance(last, MaskedHead) else 0,
             in_pixels=isinstance(last, Detection),
         )
         script = Path(__file__).with_name("library.py")

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from ..cfg.graph import Graph
-from ..cfg.shaping import Route
+from ..cfg.joining import Route
 from ..errors import DarknetError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # see mallopt(3)

@@ -1,16 +1,17 @@
 """Darknet's updates, as PyTorch optimisers on the mean gradient."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..cfg.weighted import Convolutional, Local
+from ..cfg.joining import Shortcut
+from ..cfg.weighted import Connected, Convolutional, Filters
 from ..deltas.loss import last_stopped_layer
 from ..nn.network import Network
-from ..nn.weighted import Weighted
 from ..weights import Weights
 
 _EMA_ENDS_BEFORE_LAST = 1000
@@ -20,21 +21,21 @@ def frozen_layers(network: Network) -> list[Any]:
     """AlexeyAB's stopbackward=1 leaves the layers before it wholly alone, batch-norm statistics included."""
     graph = network.graph
     stop = last_stopped_layer(graph, math.inf) if graph.dialect.freezes_before_stop else 0
-    return [layer for layer in network.layers[: max(0, stop)] if isinstance(layer, Weighted)]
+    return [layer for layer in network.layers[: max(0, stop)] if layer.spec.owner.arrays]
 
 
 class Optimizer:
     def __init__(self, network: Network) -> None:
         self._options = options = network.graph.training
         frozen = frozen_layers(network)
-        layers = [layer for layer in network.layers if isinstance(layer, Weighted) and layer not in frozen]
+        layers = [layer for layer in network.layers if layer.spec.arrays and layer not in frozen]
         groups: dict[tuple[bool, float, bool], list[Tensor]] = {}
         self._parameters: dict[str, Tensor] = {}
         self._convolutional: list[str] = []
         self._clipped: list[tuple[Tensor, float]] = []
         for layer in layers:
             spec = layer.spec
-            uses_adam = options.adam and not isinstance(spec, Local)
+            uses_adam = options.adam and isinstance(spec, Filters | Connected)
             for name, parameter in layer.named_parameters():
                 decays = uses_adam or name == "weight"
                 groups.setdefault((uses_adam, spec.learning.learning_rate, decays), []).append(parameter)
@@ -43,6 +44,8 @@ class Optimizer:
                     self._convolutional.append(f"{spec.index}.{name}")
             if isinstance(spec, Convolutional) and (limit := spec.learning.clip or options.clip):
                 self._clipped.append((layer.weight, limit))
+        self._bounded = [layer.scale for layer in layers if isinstance(layer.spec, Shortcut)]
+        self._repeats = _repeated_updates(network, frozen)
 
         def groups_for(adam: bool) -> list[dict[str, Any]]:
             return [
@@ -69,11 +72,12 @@ class Optimizer:
             gradients.append(parameter.grad)
         if passes > 1 and gradients:
             torch._foreach_div_(gradients, passes)
-        for optimizer in self._optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = rate * group["factor"]
-            optimizer.step()
-            optimizer.zero_grad()
+        self._bound_shortcut_updates()
+        self._update(rate)
+        for parameters in self._repeats:
+            for parameter in parameters:
+                parameter.grad = torch.zeros_like(parameter)
+            self._update(rate)
         for weight, limit in self._clipped:
             weight.clamp_(-limit, limit)
         if self._options.ema_alpha and iteration >= self._options.max_batches // 2:
@@ -114,6 +118,20 @@ class Optimizer:
                         for what in kinds
                     }
 
+    def _update(self, rate: float) -> None:
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate * group["factor"]
+            optimizer.step()
+            optimizer.zero_grad()
+
+    def _bound_shortcut_updates(self) -> None:
+        """Darknet keeps the summed update of a shortcut's weights, momentum included, within ±1."""
+        limit = 1 / self._options.images
+        for scale in self._bounded:
+            carried = self._options.momentum * self._optimizers[0].state[scale].get("momentum_buffer", 0)
+            scale.grad = (scale.grad + carried).clamp(-limit, limit) - carried
+
     def _average(self, iteration: int) -> None:
         end = self._options.max_batches - _EMA_ENDS_BEFORE_LAST
         for name in self._convolutional:
@@ -124,6 +142,15 @@ class Optimizer:
                 self.averages[name].lerp_(parameter, 1 - self._options.ema_alpha)
             elif iteration == end:
                 parameter.copy_(self.averages[name])
+
+
+def _repeated_updates(network: Network, frozen: list[Any]) -> list[list[Tensor]]:
+    """Darknet updates shared weights once more for each layer that shares them, with momentum and decay alone."""
+    uses = Counter(layer.spec.owner.index for layer in network.layers if layer not in frozen)
+    return [
+        [parameter for index in uses if uses[index] > turn for parameter in network.layers[index].parameters()]
+        for turn in range(1, max(uses.values(), default=0))
+    ]
 
 
 def _like(parameter: Tensor, values: np.ndarray) -> Tensor:

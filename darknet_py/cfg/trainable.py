@@ -1,0 +1,57 @@
+"""What keeps a graph's layers from being trained as Darknet would train them."""
+
+from collections.abc import Iterator
+
+from ..errors import DarknetError
+from .classifying import Criterion
+from .graph import Graph
+from .heads import Head
+from .layer import IMAGE, Activated, Layer
+from .learning import MaskedLearning
+from .pointwise import Dropout
+
+# Dropout rescales the output from which Darknet takes an activation's slope. These slopes do not mind.
+_SAFE_BEFORE_DROPOUT = ("linear", "leaky", "revleaky", "relie", "relu", "ramp", "mish", "hard_mish")
+
+
+def layer_problems(graph: Graph) -> Iterator[DarknetError]:
+    try:
+        _ = graph.heads and graph.classes
+    except DarknetError as error:
+        yield error
+    if not graph.judges:
+        yield graph.layers[-1].problem("there is nothing to train against. End the net with a [softmax] or a head.")
+    for layer in graph.layers:
+        try:
+            yield from _key_problems(layer)
+        except DarknetError as error:  # from reading the keys
+            yield error
+        yield from _wiring_problems(layer, graph)
+
+
+def _key_problems(layer: Layer) -> Iterator[DarknetError]:
+    options = layer.learning
+    if options.learning_rate != layer.owner.learning.learning_rate:
+        yield layer.problem(f"give it the learning_rate of layer {layer.owner.index}, whose weights it shares.")
+    if isinstance(layer, Activated) and layer.activation.startswith("normalize_channels"):
+        yield layer.problem("training with this activation is not supported. Choose another.", "activation")
+    if not isinstance(layer, Head):
+        return
+    _ = layer.class_map
+    if isinstance(options, MaskedLearning) and (count := len(options.counters_per_class)) not in (0, layer.classes):
+        yield layer.problem(f"give {layer.classes} counts, one for each class, not {count}.", "counters_per_class")
+
+
+def _wiring_problems(layer: Layer, graph: Graph) -> Iterator[DarknetError]:
+    sources = [graph.layers[index] for index in layer.sources if index != IMAGE]
+    if any(isinstance(source, Head) for source in sources):
+        yield layer.problem("training through a head's output is not supported. Route from an earlier layer.")
+    if isinstance(layer, Criterion) and (graph.heads or layer.shape.size != graph.output_layer.shape.size):
+        yield layer.problem("in training it would read a truth that was made for another layer. Remove it.")
+    for source in sources if isinstance(layer, Dropout) else ():
+        if isinstance(source, Activated) and source.activation not in _SAFE_BEFORE_DROPOUT:
+            yield source.problem(
+                f"Darknet distorts the gradient of {source.activation} before a [dropout], which is not supported. "
+                f"Remove the dropout, or use one of {', '.join(_SAFE_BEFORE_DROPOUT)}.",
+                "activation",
+            )
