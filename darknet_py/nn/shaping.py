@@ -80,22 +80,26 @@ class Crop(LayerModule[specs.Crop]):
     def _random_part(self, x: Tensor, height: int, width: int) -> Tensor:
         """As on a GPU: each image has its own colours, offset, flip and angle."""
         options, (count, channels, full_height, full_width) = cast(CropLearning, self.spec.learning), x.shape
-        draws = torch.rand(8, count, 1, 1, device=x.device)
-        saturation, exposure = (
-            ((amount * (limit - 1) + 1) ** (1 - 2 * (inverted > 0.5)))[:, None]
-            for limit, amount, inverted in ((options.saturation, *draws[:2]), (options.exposure, *draws[2:4]))
-        )
+        draws = torch.rand(4, count, 1, 1, device=x.device)
+        saturation, exposure = _factors(options.saturation, x), _factors(options.exposure, x)
         value = x.amax(1, keepdim=True)
         shift = (torch.rand(channels, 1, 1, device=x.device) - 0.5) * options.shift
         x = self._adjusted(exposure * (value - (value - x) * saturation)) + shift
 
-        across = torch.arange(width, device=x.device) + (full_width - width) * draws[4]
-        across = torch.where((draws[5] > 0.5) & options.flip, full_width - 1 - across, across) - full_width / 2
-        down = torch.arange(height, device=x.device)[:, None] + (full_height - height) * draws[6] - full_height / 2
-        angle = math.radians(options.angle) * (2 * draws[7] - 1)
+        across = torch.arange(width, device=x.device) + (full_width - width) * draws[0]
+        across = torch.where((draws[1] > 0.5) & options.flip, full_width - 1 - across, across) - full_width / 2
+        down = torch.arange(height, device=x.device)[:, None] + (full_height - height) * draws[2] - full_height / 2
+        angle = math.radians(options.angle) * (2 * draws[3] - 1)
         turned = (angle.cos() * across - angle.sin() * down, angle.sin() * across + angle.cos() * down)
         grid = [(2 * place + 1) / side for place, side in zip(turned, (full_width, full_height), strict=True)]
         return F.grid_sample(x, torch.stack(grid, -1), align_corners=False)
+
+
+def _factors(limit: float, x: Tensor) -> Tensor:
+    """For each image, one between 1 and the limit, or the reciprocal of that."""
+    amount, coin = torch.rand(2, len(x), 1, 1, 1, device=x.device).unbind()
+    factors = amount * (limit - 1) + 1
+    return torch.where(coin > 0.5, 1 / factors, factors)
 
 
 @implements(specs.Upsample)

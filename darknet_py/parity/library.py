@@ -50,6 +50,9 @@ def _run(library: ctypes.CDLL, cfg: bytes, weights: bytes, request: Any) -> dict
         net = _call(library.parse_network_cfg, POINTER(_Network), cfg).contents
         predict, output, output_size = library.network_predict, library.network_output, library.network_outputs
     library.load_weights(byref(net), weights)
+    if is_alexeyab:  # as its commands do before they predict
+        library.fuse_conv_batchnorm(net)
+        library.calculate_binary_weights(net)
     predict(byref(net), c_void_p(image.ctypes.data))
 
     reply: dict[str, Any] = {"fork": "alexeyab" if is_alexeyab else "pjreddie"}

@@ -4,13 +4,15 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from ..cfg.classifying import Softmax
 from ..cfg.graph import Graph
-from ..cfg.heads import Detection, MaskedHead
+from ..cfg.heads import Detection, MaskedHead, Region
+from ..cfg.layer import Layer
 from ..cfg.syntax import write_sections
 from ..errors import DarknetError
 from ..files import StrPath
@@ -43,7 +45,7 @@ def ask_darknet(
     """`image` is (C, H, W), of the net's size. Detections, whose NMS is slow in C, come only with a threshold."""
     last = graph.heads[-1] if graph.heads and threshold is not None else None
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "net.cfg").write_text(_single_image_cfg(graph), encoding="utf-8", newline="\n")
+        _write_cfg(graph, folder)
         np.savez(
             Path(folder, "request.npz"),
             image=image,
@@ -69,10 +71,23 @@ def ask_darknet(
                     f"({graph.dialect_reason}). Give that fork's library, or --dialect {reply['fork']}."
                 )
             detections = reply["detections"] if last else np.empty((0, 6), np.float32)
-            return Answer([reply[str(layer.index)] for layer in graph.layers], detections)
+            return Answer([_output(layer, reply[str(layer.index)]) for layer in graph.layers], detections)
 
 
-def _single_image_cfg(graph: Graph) -> str:
+def _write_cfg(graph: Graph, folder: str) -> None:
     """The cfg's own keys and values, without the comments and line ends that trip Darknet, at batch 1."""
     single = graph.with_net_keys(batch=1, subdivisions=1)
-    return write_sections([spec.section for spec in (single.net, *single.layers)])
+    sections = [single.net.section]
+    for layer in single.layers:
+        options = {name: option for name, option in layer.section.options.items() if name != "map"}
+        if isinstance(layer, Softmax | Region) and layer.tree:
+            name = f"{layer.index}.tree"
+            Path(folder, name).write_bytes(b"".join(b"class %d\n" % parent for parent in layer.tree.parents))
+            options["tree"] = options["tree"]._replace(value=name)
+        sections.append(replace(layer.section, options=options))
+    Path(folder, "net.cfg").write_text(write_sections(sections), encoding="utf-8", newline="\n")
+
+
+def _output(layer: Layer, flat: Floats) -> Floats:
+    """A blurred output lies at the start of the unblurred one's buffer."""
+    return flat[: layer.shape.size] if layer.settings().get("antialiasing") else flat

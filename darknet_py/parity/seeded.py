@@ -33,7 +33,11 @@ def seeded_network(graph: Graph, seed: int = 0, image: Floats | None = None) -> 
     random = np.random.default_rng(seed)
     arrays = [{array.name: _uniform(array, random) for array in layer.arrays} for layer in graph.layers]
     network = Network(graph, Weights(Header(graph.dialect.header_version), arrays))
-    hooks = [layer.register_forward_pre_hook(_rescale) for layer in network.layers if isinstance(layer, Weighted)]
+    hooks = [
+        layer.register_forward_pre_hook(_rescale)
+        for layer in network.layers
+        if isinstance(layer, Weighted) and layer.spec.arrays
+    ]
     with torch.no_grad():
         network.layer_outputs(torch.from_numpy(image)[None])
     for hook in hooks:
