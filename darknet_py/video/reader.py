@@ -1,5 +1,6 @@
 """An open video: its frames in order, with their times, and its sound."""
 
+import errno
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -84,7 +85,7 @@ class Reader:
             )
 
     def _decode(self) -> Iterator[av.VideoFrame]:
-        for packet in self._container.demux():
+        for packet in self._packets():
             stamp = packet.dts if packet.pts is None else packet.pts
             if stamp is not None:
                 self._end = max(self._end, (stamp + (packet.duration or 0)) * float(packet.time_base))
@@ -93,11 +94,22 @@ class Reader:
             elif packet.stream is self._stream:
                 try:
                     frames = self._stream.decode(packet)
-                except av.InvalidDataError:
+                except av.FFmpegError:
                     self._is_damaged = True
                     continue
-                self._is_damaged |= packet.is_corrupt or any(frame.is_corrupt for frame in frames)
+                self._is_damaged |= any(frame.is_corrupt for frame in frames)
+                self._is_damaged |= packet.is_corrupt and self._format != "mpegts"  # there, a splice sets it too
                 yield from frames
+
+    def _packets(self) -> Iterator["av.Packet[Any]"]:
+        try:
+            yield from self._container.demux()
+        except av.FFmpegError as error:
+            flush: av.Packet[Any] = av.Packet()  # an empty one brings out the frames that the decoder still holds
+            flush.stream = self._stream
+            yield flush
+            if not (self.is_live and self.source.kind == "url" and error.errno == errno.EIO):  # the server hung up
+                raise
 
     def _keep_sound(self, packet: "av.Packet[Any]") -> None:
         origin = self._clock.origin

@@ -1,11 +1,14 @@
 """Telling videos from pictures, and naming them without giving away a password."""
 
+import glob
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..files import StrPath
+from ..inputs import PICTURE_SUFFIXES, find_pictures
 
 VideoSource = StrPath | int
 VIDEO_SUFFIXES = (
@@ -25,7 +28,7 @@ class Source:
     @classmethod
     def of(cls, given: VideoSource) -> "Source":
         text = str(given) if isinstance(given, int) else os.fspath(given)
-        camera = re.fullmatch(r"(?:/dev/video)?([0-9]{1,3})", text)
+        camera = re.fullmatch(r"(?:/dev/video)?([0-9]{1,2})", text)
         if camera and (isinstance(given, int) or text.startswith("/") or not os.path.exists(text)):
             return cls("camera", camera[1], f"camera {camera[1]}", f"camera{camera[1]}")
         if (url := _URL.fullmatch(text)) and not os.path.exists(text):
@@ -35,6 +38,26 @@ class Source:
 
 def is_video(name: str) -> bool:
     return name.lower().endswith(VIDEO_SUFFIXES) or Source.of(name).kind != "file"
+
+
+def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The pictures and the videos. A folder or glob gives its pictures or, if it has none, its videos."""
+    paths = find_pictures([path for name in inputs if Source.of(name).kind == "file" for path in _videos_for(name)])
+    videos = [path for path in paths if path.lower().endswith(VIDEO_SUFFIXES)]
+    streams = [name for name in inputs if Source.of(name).kind != "file"]
+    return [path for path in paths if not path.lower().endswith(VIDEO_SUFFIXES)], videos + streams
+
+
+def _videos_for(name: str) -> list[str]:
+    """Or the name itself, for `find_pictures` to expand."""
+    videos = []
+    if not os.path.isfile(name):
+        for path in glob.iglob(os.path.join(glob.escape(name), "*") if os.path.isdir(name) else name, recursive=True):
+            if path.lower().endswith(PICTURE_SUFFIXES):
+                return [name]
+            if path.lower().endswith(VIDEO_SUFFIXES):
+                videos.append(path)
+    return sorted(videos) or [name]
 
 
 def _public_name(scheme: str, authority: str, rest: str) -> tuple[str, str]:

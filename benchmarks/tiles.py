@@ -1,0 +1,67 @@
+"""What --tile recovers on a mosaic of labelled photos: python -m benchmarks.tiles [SEED]"""
+
+import sys
+import time
+
+import numpy as np
+from PIL import Image
+
+from darknet_py import Detector
+from darknet_py.data.dataset import read_dataset
+from darknet_py.evaluate import THRESHOLD, match, summarize
+from darknet_py.tiles.detector import TiledDetector
+
+from .models import SHARED, find, machine
+
+WIDTH = 4000
+
+
+def mosaic(photos, rng):
+    """The photos at their own size, in rows and in random order, so that seams fall anywhere; and their labels."""
+    places, left, top, bottom = [], 0, 0, 0
+    for pixels, labels in (photos[index] for index in rng.permutation(len(photos))):
+        height, width = pixels.shape[:2]
+        if left + width > WIDTH:
+            left, top = 0, bottom
+        places.append((pixels, labels * (1, width, height, width, height) + (0, left, top, 0, 0), (left, top)))
+        left, bottom = left + width, max(bottom, top + height)
+    canvas = Image.new("RGB", (WIDTH, bottom), "grey")
+    for pixels, _, corner in places:
+        canvas.paste(Image.fromarray(pixels), corner)
+    labels = np.concatenate([labels for _, labels, _ in places]) / (1, *canvas.size * 2)
+    return np.asarray(canvas), labels.astype(np.float32)
+
+
+def score(title, detector, pictures):
+    start = time.perf_counter()
+    results = detector([pixels for pixels, _ in pictures])
+    seconds = time.perf_counter() - start
+    classes = np.concatenate([labels[:, 0] for _, labels in pictures]).astype(int)
+    matches = [match(found, labels) for found, (_, labels) in zip(results, pictures, strict=True)]
+    evaluation = summarize(matches, np.bincount(classes, minlength=len(detector.names)))
+    hits = np.concatenate(evaluation.overlaps_over(0.25)) > 0
+    mean = evaluation.average_precisions()[evaluation.truths > 0].mean()
+    precision = f"{hits.mean():.2f}" if len(hits) else "no boxes"
+    print(f"| {title} | {mean:.3f} | {hits.sum() / len(classes):.2f} | {precision} | {seconds:.1f} |", flush=True)
+
+
+def main():
+    model = find("yolov4-tiny.cfg"), find("yolov4-tiny.weights")
+    if not (all(model) and SHARED.is_dir()):
+        print("Left out: needs `python -m darknet_py pull yolov4-tiny` and the photos in ../shared/data/coco-sample.")
+        return
+    plain = Detector(*model, threshold=THRESHOLD)
+    dataset = read_dataset(str(SHARED / "data/coco-sample/valid.txt"), len(plain.names), plain.graph.dialect)
+    photos = [(plain.read(path), dataset.labels(index)) for index, path in enumerate(dataset.pictures)]
+    large = mosaic(photos, np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 0))
+    print(f"{machine()}\n{len(photos)} photos, {len(large[1])} objects, {WIDTH}x{len(large[0])} pixels\n")
+    print("| yolov4-tiny on | mAP@0.5 of the classes present | Recall at 0.25 | Precision at 0.25 | Seconds |")
+    print("|---|---|---|---|---|")
+    score("the photos, one by one", plain, photos)
+    score("the mosaic, resized", plain, [large])
+    score("the mosaic, `--tile`", TiledDetector(*model, threshold=THRESHOLD), [large])
+    score("the mosaic, `--tile-size 640`", TiledDetector(*model, threshold=THRESHOLD, tile=640), [large])
+
+
+if __name__ == "__main__":
+    main()

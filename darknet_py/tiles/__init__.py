@@ -1,0 +1,1 @@
+"""Detecting in pictures far larger than the net, on overlapping tiles."""
