@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING
 from ..errors import DarknetError
 from ..outputs import OutputNames
 from ..video.sources import find_inputs
-from .common import _size, add_dont_show, add_graph_options, add_inference_options, fraction, report
+from .common import _size, add_dont_show, add_graph_options, add_inference_options, fraction, model_options, report
 
 if TYPE_CHECKING:
     from ..engine.detector import Detector
 
 EXAMPLE = "weights/yolov4-tiny.cfg weights/yolov4-tiny.weights weights/dog.jpg"
-_DETECTOR_OPTIONS = ("names", "dialect", "device", "precision", "size", "nms")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +68,7 @@ def _load(arguments: argparse.Namespace) -> "Detector":
     from ..engine.detector import Detector
     from ..tiles.detector import TiledDetector
 
-    options = {name: getattr(arguments, name) for name in _DETECTOR_OPTIONS}
+    options = model_options(arguments) | {"names": arguments.names, "nms": arguments.nms}
     tiling = {"tile": arguments.tile_size, "overlap": arguments.tile_overlap}
     tiling = {name: value for name, value in tiling.items() if value is not None}
     kind = TiledDetector if arguments.tile or tiling else Detector
