@@ -2,11 +2,10 @@
 
 import colorsys
 from collections.abc import Sequence
-from functools import lru_cache
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from .errors import printable
+from .fonts import Text
 
 Rectangle = tuple[float, float, float, float]
 _GOLDEN_RATIO = 0.618034  # hues this far apart stay distinct for neighbouring classes
@@ -18,19 +17,22 @@ def draw_boxes(image: Image.Image, xyxy: Sequence[Rectangle], labels: Sequence[s
     """Draw boxes that are given best first. The best get the first choice of where their label goes."""
     canvas = ImageDraw.Draw(image)
     unit = (image.width + image.height) / 1000
-    font = _font(max(11, round(12 * unit)))
+    size = max(11, round(12 * unit))
     margin = max(2, round(2 * unit))
-    label_height = font.getbbox("Ág")[3] + margin
+    label_height = round(1.2 * size) + margin
     boxes = [_clipped(box, image) for box in xyxy]
     for box, class_id in zip(reversed(boxes), reversed(classes), strict=True):
         canvas.rectangle(box, outline=_colour(class_id), width=margin)
     taken: list[Rectangle] = []
-    texts = [printable(label)[-_MAX_LABEL_LENGTH:] for label in labels[:_MAX_LABELS]]
+    texts = [
+        Text(label[-_MAX_LABEL_LENGTH:], size, f"#{class_id}")
+        for label, class_id in zip(labels[:_MAX_LABELS], classes, strict=False)
+    ]
     for box, text in zip(boxes, texts, strict=False):
-        taken.append(_free_place(box, font.getlength(text) + 2 * margin, label_height, taken, image))
+        taken.append(_free_place(box, text.width + 2 * margin, label_height, taken, image))
     for place, text, class_id in reversed(list(zip(taken, texts, classes, strict=False))):
         canvas.rectangle(place, fill=_colour(class_id))
-        canvas.text((place[0] + margin, (place[1] + place[3]) / 2), text, "black", font, anchor="lm")
+        text.draw(canvas, place[0] + margin, (place[1] + place[3]) / 2, "black")
 
 
 def _clipped(box: Rectangle, image: Image.Image) -> Rectangle:
@@ -55,8 +57,3 @@ def _touch(a: Rectangle, b: Rectangle) -> bool:
 def _colour(class_id: int) -> tuple[int, ...]:
     """Light enough for black text."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + class_id * _GOLDEN_RATIO) % 1, 0.62, 1))
-
-
-@lru_cache(maxsize=16)
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
