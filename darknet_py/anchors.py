@@ -4,11 +4,32 @@ import numpy as np
 import torch
 
 from .boxes import shape_iou
+from .cfg.graph import Graph
+from .cfg.heads import Region
+from .data.dataset import Dataset
+from .errors import DarknetError, warn
+from .images import upright_size
 from .weights import Floats
 
 _RESTARTS = 5
 _MOST_ROUNDS = 300
+_LEAST_SIDE = 1  # pixel
 _MOST_BOXES = 50_000  # a random sample of this many places the means as well as all would
+
+
+def fit_anchors(dataset: Dataset, count: int, width: int, height: int, graph: Graph | None) -> tuple[str, float]:
+    """The value for `anchors=`, and the boxes' mean IoU with their best anchor."""
+    if len(dataset.rows) < count:
+        raise DarknetError(f"{dataset.path}: {len(dataset.rows)} boxes are too few for {count} anchors. Ask for fewer.")
+    sides = dataset.rows[:, 3:] * (width, height)
+    if graph and graph.letterbox:
+        sizes = np.array([_size_or(picture, (width, height)) for picture in dataset.pictures])
+        sizes = sizes.repeat(np.diff(dataset.starts), 0)
+        sides = dataset.rows[:, 3:] * sizes * ((width, height) / sizes).min(1, keepdims=True)
+    anchors, fit = cluster(sides.clip(_LEAST_SIDE).astype(np.float32), count)
+    if graph and isinstance(head := graph.heads[-1], Region):  # in cells
+        return ", ".join(f"{w:.3f},{h:.3f}" for w, h in anchors * head.shape.width / graph.net.width), fit
+    return ", ".join(f"{w:.0f},{h:.0f}" for w, h in anchors), fit
 
 
 def cluster(sides: Floats, count: int, seed: int = 0) -> tuple[Floats, float]:
@@ -19,6 +40,14 @@ def cluster(sides: Floats, count: int, seed: int = 0) -> tuple[Floats, float]:
     fits = [float(_fits(sides, anchors).max(1).mean()) for anchors in attempts]
     best = attempts[int(np.argmax(fits))]
     return best[best.prod(1).argsort()], max(fits)
+
+
+def _size_or(picture: str, fallback: tuple[int, int]) -> tuple[int, int]:
+    try:
+        return upright_size(picture)
+    except DarknetError as error:
+        warn(f"{error} Its boxes are taken as they would be without letterboxing.")
+        return fallback
 
 
 def _fits(sides: Floats, anchors: Floats) -> Floats:

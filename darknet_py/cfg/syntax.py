@@ -50,7 +50,7 @@ def read_sections(path: StrPath) -> list[Section]:
     sections: list[Section] = []
     oddities: list[str] = []
     for number, line in enumerate(read_lines(path, "cfg file", MAX_MEGABYTES), 1):
-        code, *comment = _COMMENT.split(line, maxsplit=1)
+        code, comment = split_comment(line)
         code = code.strip()
         if not code:
             continue
@@ -68,6 +68,11 @@ def read_sections(path: StrPath) -> list[Section]:
         raise DarknetError(f"{path}:1: there is no [net] section, so this is not a cfg. Check the arguments' order.")
     warn_of(oddities)
     return sections
+
+
+def split_comment(line: str) -> tuple[str, str]:
+    code = _COMMENT.split(line, maxsplit=1)[0]
+    return code, line[len(code) :]
 
 
 def warn_of(oddities: Iterable[str]) -> None:

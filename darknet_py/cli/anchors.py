@@ -7,8 +7,7 @@ import argparse
 
 from ..cfg.dialects import ALEXEYAB
 from ..cfg.graph import read_graph
-from ..cfg.heads import AnchoredHead, Region
-from ..errors import DarknetError
+from ..cfg.heads import AnchoredHead
 from .common import count, report
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg"
@@ -25,15 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import numpy as np
-
-    from ..anchors import cluster
+    from ..anchors import fit_anchors
     from ..data.datafile import read_data_file
     from ..data.dataset import read_dataset
-    from ..images import upright_size
 
     graph = read_graph(arguments.cfg) if arguments.cfg else None
-    head = graph.heads[-1] if graph and graph.classes else None
+    head = graph.heads[-1] if graph and graph.heads else None
+    if graph and not head:
+        raise graph.layers[-1].problem("this net finds no boxes, so it has no anchors. Give another cfg, or none.")
     if head and not isinstance(head, AnchoredHead):
         raise head.problem("YOLOv1 has no anchors. Give another cfg, or none.")
     width = arguments.width or (graph.net.width if graph else 416)
@@ -43,17 +41,6 @@ def run(arguments: argparse.Namespace) -> int:
     dataset = read_dataset(read_data_file(arguments.data).find("train"), head.classes if head else None, dialect)
     report(dataset.summary)
 
-    sides = dataset.rows[:, 3:] * (width, height)
-    if graph and graph.letterbox:
-        sizes = np.array([upright_size(picture) for picture in dataset.pictures]).repeat(np.diff(dataset.starts), 0)
-        sides = dataset.rows[:, 3:] * sizes * ((width, height) / sizes).min(1, keepdims=True)
-    sides = sides[sides.min(1) > 0].astype(np.float32)
-    if len(sides) < number:
-        raise DarknetError(f"{dataset.path}: {len(sides)} boxes are too few for {number} anchors. Ask for fewer.")
-    anchors, fit = cluster(sides, number)
-    if graph and isinstance(head, Region):  # in cells
-        pairs = [f"{w:.3f},{h:.3f}" for w, h in anchors * head.shape.width / graph.net.width]
-    else:
-        pairs = [f"{w:.0f},{h:.0f}" for w, h in anchors.clip(1)]
-    print(f"anchors = {', '.join(pairs)}\n avg IoU = {100 * fit:.2f} % ")
+    anchors, fit = fit_anchors(dataset, number, width, height, graph)
+    print(f"anchors = {anchors}\n avg IoU = {100 * fit:.2f} % ")
     return 0

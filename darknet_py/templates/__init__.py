@@ -1,0 +1,1 @@
+"""A new project's files, made from an existing cfg."""
