@@ -1,6 +1,5 @@
 """Fitting a picture to a network's input, as Darknet does, and mapping boxes back."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -11,44 +10,32 @@ from .cfg.graph import Graph
 from .cfg.layer import Shape
 from .images import Pixels
 
+FITS = LETTERBOX, STRETCH, CROP = "letterbox", "stretch", "crop"
+Size = tuple[int, int]  # width, height
 _LETTERBOX_GREY = 0.5
 _WIDE = 4
 
 
-@dataclass(frozen=True)
-class Placement:
-    """The size that a picture has inside the network's input."""
-
-    net: Shape
-    width: int
-    height: int
-
-    @classmethod
-    def of(cls, pixels: Pixels, net: Shape, letterbox: bool) -> "Placement":
-        height, width = pixels.shape[:2]
-        if not letterbox:
-            return cls(net, net.width, net.height)
-        if net.width * height < net.height * width:
-            return cls(net, net.width, max(1, height * net.width // width))
-        return cls(net, max(1, width * net.height // height), net.height)
-
-    def draw(self, pixels: Pixels, canvas: Tensor) -> None:
-        """Fill a float canvas, (H, W, C), with the picture in 0..1. The resizing runs on the canvas's device."""
-        if (self.height, self.width) != canvas.shape[:2]:
-            canvas.fill_(_LETTERBOX_GREY)
-        top, left = (self.net.height - self.height) // 2, (self.net.width - self.width) // 2
-        resized = _resize(pixels, self.width, self.height, canvas.device)
-        torch.mul(resized, 1 / 255, out=canvas[top : top + self.height, left : left + self.width])
+def usual_fit(graph: Graph) -> str:
+    """That of Darknet's `detector test` or `classifier predict`."""
+    if graph.is_classifier:
+        return LETTERBOX if graph.dialect.letterbox else CROP
+    return LETTERBOX if graph.letterbox else STRETCH
 
 
-def to_batch(pictures: list[Pixels], graph: Graph, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
+def to_batch(
+    pictures: list[Pixels], graph: Graph, device: torch.device | None = None, fit: str | None = None
+) -> tuple[Tensor, Tensor]:
     """The network's channels-last input, and by how much each picture's boxes must grow to undo its letterbox."""
-    net = graph.input
-    placements = [Placement.of(pixels, net, graph.letterbox) for pixels in pictures]
+    net, fit = graph.input, fit or usual_fit(graph)
+    if fit == CROP and not graph.dialect.scales_before_cropping:
+        pictures, fit = [_central_square(pixels) for pixels in pictures], STRETCH
     canvases = torch.empty(len(pictures), net.height, net.width, net.channels, dtype=torch.float32, device=device)
-    for pixels, placement, canvas in zip(pictures, placements, canvases, strict=True):
-        placement.draw(pixels, canvas)
-    magnifications = [(net.width / placement.width, net.height / placement.height) for placement in placements]
+    magnifications = []
+    for pixels, canvas in zip(pictures, canvases, strict=True):
+        scaled = _scaled_size(pixels, net, fit)
+        _draw(pixels, scaled, scaled if fit == LETTERBOX else (net.width, net.height), canvas)
+        magnifications.append((net.width / scaled[0], net.height / scaled[1]))
     return canvases.permute(0, 3, 1, 2), torch.tensor(magnifications, dtype=torch.float32, device="cpu")
 
 
@@ -57,17 +44,47 @@ def to_picture(boxes: Tensor, magnification: Tensor) -> Tensor:
     return torch.cat([(boxes[:, :2] - 0.5) * magnification + 0.5, boxes[:, 2:] * magnification], 1)
 
 
-def _resize(pixels: Pixels, width: int, height: int, device: torch.device) -> Tensor:
-    """Bilinear, with aligned corners and no antialiasing. Only the rows that are sampled are copied."""
-    source_height, source_width, channels = pixels.shape
+def _central_square(pixels: Pixels) -> Pixels:
+    side = min(pixels.shape[:2])
+    top, left = ((length - side) // 2 for length in pixels.shape[:2])
+    return pixels[top : top + side, left : left + side]
+
+
+def _scaled_size(pixels: Pixels, net: Shape, fit: str) -> Size:
+    height, width = pixels.shape[:2]
+    if fit == STRETCH:
+        return net.width, net.height
+    if fit == CROP:  # the shorter side becomes the net's width, whichever side it is
+        return width * net.width // min(width, height), height * net.width // min(width, height)
+    if net.width * height < net.height * width:
+        return net.width, max(1, height * net.width // width)
+    return max(1, width * net.height // height), net.height
+
+
+def _draw(pixels: Pixels, scaled: Size, shown: Size, canvas: Tensor) -> None:
+    """Fill a float canvas, (H, W, C), with the picture in 0..1. The resizing runs on the canvas's device."""
+    width, height = shown
+    if (height, width) != canvas.shape[:2]:
+        canvas.fill_(_LETTERBOX_GREY)
+    top, left = (canvas.shape[0] - height) // 2, (canvas.shape[1] - width) // 2
+    resized = _resize(pixels, scaled, shown, canvas.device)
+    torch.mul(resized, 1 / 255, out=canvas[top : top + height, left : left + width])
+
+
+def _resize(pixels: Pixels, scaled: Size, shown: Size, device: torch.device) -> Tensor:
+    """The `shown` middle of the scaled picture: bilinear, with aligned corners and no antialiasing.
+
+    Only the rows that are sampled are copied.
+    """
+    (source_height, source_width, channels), (width, height) = pixels.shape, shown
     channel_order = range(channels)
     if pixels.strides[2] < 0:  # the usual frame[:, :, ::-1], which NumPy would copy a byte at a time
         pixels, channel_order = pixels[:, :, ::-1], channel_order[::-1]
-    elif (source_height, source_width) == (height, width):
+    elif (source_width, source_height) == scaled == shown:
         return torch.from_numpy(np.array(pixels, order="C")).to(device)
-    rows, _ = _taps(source_height, height, range(1), torch.device("cpu"))
-    _, row_shares = _taps(source_height, height, range(1), device)
-    columns, column_shares = _taps(source_width, width, channel_order, device)
+    rows, _ = _taps(source_height, scaled[1], height, range(1), torch.device("cpu"))
+    _, row_shares = _taps(source_height, scaled[1], height, range(1), device)
+    columns, column_shares = _taps(source_width, scaled[0], width, channel_order, device)
     sampled = torch.from_numpy(np.ascontiguousarray(pixels[rows.numpy()])).to(device).view(2 * height, -1)
     if source_width > _WIDE * width:  # converting whole rows would cost more than picking from twice as many
         neighbours = _blend_halves(sampled.gather(1, columns.expand(2 * height, -1)).float(), 0, row_shares[:, None])
@@ -82,10 +99,11 @@ def _blend_halves(values: Tensor, axis: int, shares: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=256)
-def _taps(source: int, target: int, channel_order: range, device: torch.device) -> tuple[Tensor, Tensor]:
+def _taps(source: int, scaled: int, shown: int, channel_order: range, device: torch.device) -> tuple[Tensor, Tensor]:
     """Along an axis: the indices of all first neighbours, then of all second ones; and the second ones' shares."""
-    positions = np.arange(target, dtype=np.float32) * np.float32((source - 1) / max(1, target - 1))
-    positions[-1] = source - 1
+    places = (np.arange(shown) + int((scaled - shown) / 2)).clip(0, scaled - 1)  # past the picture, its edge repeats
+    positions = places.astype(np.float32) * np.float32((source - 1) / max(1, scaled - 1))
+    positions[places == scaled - 1] = source - 1
     first = positions.astype(np.int64)
     neighbours = np.concatenate([first, np.minimum(first + 1, source - 1)])
     indices = (neighbours[:, None] * len(channel_order) + channel_order).ravel()

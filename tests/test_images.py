@@ -60,10 +60,10 @@ def test_damaged_and_huge_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("height, width", [(24, 32), (1, 1), (7, 300), (61, 45), (300, 7)])
 @pytest.mark.parametrize("view", [np.asarray, np.asfortranarray, np.flipud, lambda pixels: pixels[:, :, ::-1]])
 def test_stretching_is_bilinear_with_aligned_corners(height, width, view, tmp_path):
-    graph, pixels = read_graph(write_cfg(tmp_path, net(32, 24, letter_box=0) + conv(1))), view(noise(height, width))
+    graph, pixels = read_graph(write_cfg(tmp_path, net(32, 24) + conv(1))), view(noise(height, width))
     planes = torch.tensor(pixels.copy()).permute(2, 0, 1)[None] / 255
     expected = F.interpolate(planes, (24, 32), mode="bilinear", align_corners=True)
-    torch.testing.assert_close(to_batch([pixels], graph)[0], expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(to_batch([pixels], graph, fit="stretch")[0], expected, atol=1e-4, rtol=0)
 
 
 def test_a_letterbox_is_undone(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..errors import DarknetError, did_you_mean
 from .dialects import ALEXEYAB
 from .spec import Spec, key, names
-from .values import flag, integer, list_of, natural, positive, real
+from .values import MAX_INT, flag, integer, list_of, natural, positive, real
 
 POLICIES = ("constant", "step", "steps", "exp", "poly", "sigmoid", "random", "sgdr")
 
@@ -23,10 +23,10 @@ class TrainingSpec(Spec):
 class Training(TrainingSpec):
     """In [net]."""
 
-    # Darknet's detector training reads these and does nothing with them, or they only concern its own memory.
-    passive_keys = names("inputs notruth random angle aspect min_crop max_crop min_ratio max_ratio center") | names(
-        """label_smooth_eps cutmix augment_speed seq_scales sequential_subdivisions contrastive_jit_flip
-        contrastive_color use_cuda_graph optimized_memory workspace_size_limit_MB show_receptive_field""",
+    # Darknet's training reads these and does nothing with them, or they only concern its own memory.
+    passive_keys = names("inputs notruth center") | names(
+        """augment_speed seq_scales sequential_subdivisions contrastive_jit_flip contrastive_color use_cuda_graph
+        optimized_memory workspace_size_limit_MB show_receptive_field""",
         ALEXEYAB,
     )
     refused_keys = names("time_steps") | names(
@@ -71,6 +71,22 @@ class Training(TrainingSpec):
     mosaic_bound: bool = key(flag, False, fork=ALEXEYAB)
     resize_step: int = key(positive, 32, fork=ALEXEYAB)
     max_chart_loss: float = key(real, 0.0, fork=ALEXEYAB)
+
+    # Only classifiers train with these. A crop or ratio of 0 stands for its default, which follows from the width.
+    min_crop: int = key(natural, 0)
+    max_crop: int = key(natural, 0)
+    min_ratio: float = key(real, 0.0)
+    max_ratio: float = key(real, 0.0)
+    angle: float = key(real, 0.0)
+    aspect: float = key(real, 1.0)
+    random: float = key(real, 0.0)
+    cutmix: bool = key(flag, False, fork=ALEXEYAB)
+    label_smooth_eps: float = key(real, 0.0, fork=ALEXEYAB)
+
+    @property
+    def last_iteration(self) -> int:
+        """Without max_batches, a classifier trains until it is stopped."""
+        return self.max_batches or MAX_INT
 
     @property
     def minibatch(self) -> int:

@@ -1,4 +1,4 @@
-"""Train a detector as Darknet would, from the same .data, .cfg and labels.
+"""Train a detector or a classifier as Darknet would, from the same .data, .cfg and labels.
 
 WEIGHTS is a backbone, a trained net, or a checkpoint to resume. Ctrl-C saves and stops.
 """
@@ -14,6 +14,9 @@ from ..errors import DarknetError
 from .common import add_device, add_dont_show, add_graph_options, count, report
 
 if TYPE_CHECKING:
+    from ..data.classified import ClassifiedPictures
+    from ..data.datafile import DataFile
+    from ..data.dataset import Dataset
     from ..train.team import Team
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg weights/yolov4-tiny.weights -map"
@@ -24,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("data", metavar="DATA")
     add("cfg", metavar="CFG")
     add("weights", nargs="?", metavar="WEIGHTS", help="default: random weights")
-    add("-map", "--map", action="store_true", help="measure mAP as it goes, and keep the best weights")
+    add(
+        "-map", "--map", "-topk", action="store_true", help="measure mAP or top-1 as it goes, and keep the best weights"
+    )
     add("-clear", "--clear", action="store_true", help="count iterations from 0, whatever the weights have seen")
     add("-gpus", "--gpus", type=_gpus, metavar="0,1", help="share each batch among these GPUs")
     add_dont_show(parser)
@@ -50,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
     overrides = {name: getattr(arguments, name) for name in ("batch", "subdivisions", "max_batches")}
     graph = graph.with_net_keys(**{name: value for name, value in overrides.items() if value})
-    check_schedule(graph.training)
+    check_schedule(graph.training, graph.is_classifier)
     team = Team()
     device = choose_device(arguments.device or ("cuda" if arguments.gpus else None))
     if device.type == "cuda" and (arguments.gpus or team.size > 1):
@@ -61,24 +66,23 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
     from ..data.datafile import read_data_file
-    from ..data.dataset import read_dataset
     from ..nn.network import Network
     from ..train.checkpoints import Backup
     from ..train.memory import tune_process
     from ..train.session import Session
     from ..train.start import find_start
     from ..train.trainer import Trainer
+    from ..train.validation import read_validation
 
     say = report if team.leads else lambda _: None
     options, data = graph.training, read_data_file(arguments.data)
     say(graph.dialect_line)
-    data.require_classes(graph)
     start = find_start(graph, arguments.weights, arguments.clear, arguments.seed, team)
-    dataset = read_dataset(data.find("train"), graph.classes, graph.dialect)
+    dataset = _training_pictures(data, graph)
     say(f"Training on {dataset.summary}")
-    validation = data.validation(graph) if arguments.map and team.leads else None
+    validation = read_validation(data, graph) if arguments.map and team.leads else None
     if validation:
-        say(f"Validating on {validation[0].summary}")
+        say(f"Validating on {validation.summary}")
 
     tune_process()
     cache_bytes = None if arguments.cache is None else arguments.cache << 20
@@ -89,8 +93,9 @@ def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
     if team.leads:
         backup.check()
     say(f"{start.story}. Seed {start.seed}.")
+    length = f"{options.max_batches:,} iterations" if options.max_batches else "Until Ctrl-C, iterations"
     say(
-        f"{options.max_batches:,} iterations of {options.images} images in {options.subdivisions} parts, on "
+        f"{length} of {options.images} images in {options.subdivisions} parts, on "
         f"{team.size} x {team.device.type} in {arguments.precision}, saved in {backup.folder}"
     )
     if stopped_by := Session(trainer, start, data, backup, team, validation, say).run():
@@ -99,6 +104,16 @@ def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
     if unreadable := trainer.pictures.unreadable:
         raise DarknetError(f"Training finished without {len(unreadable):,} unreadable pictures, named above.")
     return 0
+
+
+def _training_pictures(data: "DataFile", graph: Graph) -> "Dataset | ClassifiedPictures":
+    from ..data.classified import read_classified
+    from ..data.dataset import read_dataset
+
+    if graph.is_classifier:
+        return read_classified(data, "train", graph)
+    data.require_classes(graph)
+    return read_dataset(data.find("train"), graph.classes, graph.dialect)
 
 
 def _gpus(text: str) -> list[int]:

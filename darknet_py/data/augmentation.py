@@ -9,16 +9,17 @@ import numpy as np
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection
 from ..cfg.learning import HeadLearning
-from ..cfg.training import TrainingSpec
+from ..cfg.training import Training, TrainingSpec
 from ..errors import DarknetError
 from ..images import Pixels
 from ..weights import Floats
 from .cache import PictureCache, Source
 
-_MOSAIC = 3  # as a value of mixup
+MIXUP, CUTMIX, MOSAIC, CUTMIX_OR_MOSAIC = 1, 2, 3, 4  # values of mixup
 _GREY = 127.5
 _SMALLEST_PLACED_SIDE = 0.001
 BLUR_BACKGROUND = 1
+Colour = tuple[float, float, float]  # hue shift, saturation and exposure factors
 
 
 class Axis(NamedTuple):
@@ -44,7 +45,7 @@ class Tile:
     x: Axis
     y: Axis
     corners: Floats  # class, left, top, right, bottom, relative to the output
-    colour: tuple[float, float, float]  # hue shift, saturation and exposure factors
+    colour: Colour
     blur: int  # 0, BLUR_BACKGROUND, or a kernel size
     noise: int
     noise_seed: int
@@ -82,7 +83,7 @@ class Augmenter:
         self._is_v1 = isinstance(graph.heads[-1], Detection)
         self._dialect = graph.dialect
         self._letterbox = graph.letterbox and graph.dialect.crops_to_augment
-        self._mixing = _MOSAIC if self._options.mosaic else self._options.mixup
+        self._mixing = MOSAIC if self._options.mosaic else self._options.mixup
         for problem in augmentation_problems(graph):
             raise problem
 
@@ -90,7 +91,7 @@ class Augmenter:
         """`size` is (width, height)."""
         if not self._mixing or random.random() < 0.5:
             tiles = [self._tile(size, random)]
-        elif self._mixing == _MOSAIC:
+        elif self._mixing == MOSAIC:
             tiles = self._mosaic(size, random)
         else:
             pair = [self._tile(size, random) for _ in range(2)]
@@ -120,11 +121,7 @@ class Augmenter:
         x = x.flipped() if flip else x
         corners = _clipped(_moved_labels(source, x, y, random), (0, 0, 1, 1), smallest)
 
-        colour = (
-            random.uniform(-1, 1) * options.hue,
-            _factor(options.saturation, random),
-            _factor(options.exposure, random),
-        )
+        colour = random_colour(options, random)
         blur = (0, BLUR_BACKGROUND, options.blur)[random.integers(3)] if options.blur else 0
         if blur > BLUR_BACKGROUND:  # small objects must survive
             blur = min(blur, int(((corners[:, 3:] - corners[:, 1:3]) * size).min()) // 8 if len(corners) else 0)
@@ -189,13 +186,29 @@ def augmentation_problems(graph: Graph) -> Iterator[DarknetError]:
     if graph.heads:
         head = cast(HeadLearning, graph.heads[-1].learning)
         factors.append((head, "resize"))
-        if options.mixup not in (0, 1, _MOSAIC):
+        if options.mixup not in (0, MIXUP, MOSAIC):
             yield options.problem("a detector can train with mixup=0 or mixup=1.", "mixup")
         if not 0 <= head.jitter < 1:
             yield head.problem("write a jitter from 0 to under 1.", "jitter")
+    else:
+        yield from _cropping_problems(graph)
     for spec, name in factors:
         if getattr(spec, name) <= 0:
             yield spec.problem(f"{name} is a factor. Write 1 to turn it off.", name)
+
+
+def _cropping_problems(graph: Graph) -> Iterator[DarknetError]:
+    options = graph.training
+    if options.mixup > CUTMIX_OR_MOSAIC:
+        yield options.problem("write mixup=0 or mixup=1, or use cutmix=1 and mosaic=1.", "mixup")
+    for name in ("aspect", "min_ratio", "max_ratio"):
+        if getattr(options, name) < 0:
+            yield options.problem(f"{name} is a factor, and cannot be negative.", name)
+    if not 0 <= options.label_smooth_eps < 1:
+        yield options.problem("write a label_smooth_eps from 0 to under 1.", "label_smooth_eps")
+    for name in ("mixup", "cutmix", "mosaic", "label_smooth_eps") if graph.tree else ():
+        if getattr(options, name):
+            yield options.problem(f"Darknet garbles a class tree's truths with {name}. Remove it.", name)
 
 
 def _cropped(length: int, side: int, margins: np.ndarray, replicate: bool) -> _View:
@@ -223,7 +236,12 @@ def _clipped(corners: Floats, bounds: tuple[float, ...], smallest: np.ndarray) -
     return clipped[(clipped[:, 3:] - clipped[:, 1:3] >= smallest).all(1)]
 
 
-def _factor(limit: float, random: np.random.Generator) -> float:
+def random_colour(options: Training, random: np.random.Generator) -> Colour:
+    hue = random.uniform(-1, 1) * options.hue
+    return hue, random_factor(options.saturation, random), random_factor(options.exposure, random)
+
+
+def random_factor(limit: float, random: np.random.Generator) -> float:
     """Between 1 and the limit, or the reciprocal of that."""
     return float((1 + random.random() * (limit - 1)) ** random.choice((-1, 1)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import DarknetError, warn
 from ..images import Pixels, to_pixels
 from ..weights import Floats
+from .classified import ClassifiedPictures
 from .dataset import Dataset
 
 _MOST_UNREADABLE_IN_A_ROW = 50
@@ -23,7 +24,7 @@ class Source(NamedTuple):
 class PictureCache:
     """Keeps the first pictures that fit. With uniform random sampling, no other choice would hit more often."""
 
-    def __init__(self, dataset: Dataset, channels: int, budget: int) -> None:
+    def __init__(self, dataset: Dataset | ClassifiedPictures, channels: int, budget: int) -> None:
         self.dataset = dataset
         self.unreadable: set[int] = set()
         self._channels = 4 if channels == 3 else channels

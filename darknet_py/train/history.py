@@ -24,7 +24,7 @@ class Record(NamedTuple):
     iou: float  # of the boxes that truths were assigned to
     objectness: float  # of the same
     recall: float  # the share of them with an IoU over .5
-    map: float = math.nan
+    map: float = math.nan  # a classifier has its top-1 accuracy here
 
 
 class History:
@@ -68,12 +68,12 @@ class History:
             file.writelines((row % tuple(values)).replace("nan", "").encode() for values in table[saved:])
         self._saved_rows = len(table)
 
-    def chart(self, title: str, max_batches: int, top_loss: float) -> bytes:
+    def chart(self, title: str, max_batches: int, top_loss: float, score_name: str) -> bytes:
         iterations, losses, precisions = (self.column(name) for name in ("iteration", "average_loss", "map"))
         lines = [Line(f"average loss {losses[-1]:.4g}", iterations, losses)]
         if (measured := ~np.isnan(precisions)).any():
-            label = f"mAP@0.5, best {precisions[measured].max():.1%}"
+            label = f"{score_name}, best {precisions[measured].max():.1%}"
             lines.append(Line(label, iterations[measured], precisions[measured], on_right=True))
         # The first losses are huge, and would flatten the rest.
         top_loss = top_loss or float(f"{3 * np.median(losses):.1g}") or 1
-        return chart_png(title, "iteration", max_batches, top_loss, lines)
+        return chart_png(title, "iteration", max_batches or iterations[-1], top_loss, lines)

@@ -49,7 +49,9 @@ class MemoryPlan:
         self._options, self._device, self._images = graph.training, device, images
         layers = graph.with_net_keys(width=size[0], height=size[1]).layers
         copies = [layer for layer in layers if not (isinstance(layer, Route) and len(layer.sources) == 1)]
-        values = sum(layer.shape.size * (2 if len(layer.arrays) > 2 else 1) for layer in copies)  # batch norm keeps two
+        values = sum(
+            layer.shape.size * (2 if len(layer.owner.arrays) > 2 else 1) for layer in copies
+        )  # batch norm keeps two
         self._kept = values * bytes_per_value * images
         available = available_bytes(device)
         self._room = available and available - 2 * 4 * graph.weight_floats  # gradients and momentum

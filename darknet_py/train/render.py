@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..data.augmentation import BLUR_BACKGROUND, Axis, Sample, Tile
+from .effects import gaussian_blurred, recoloured
 
 _PIXELS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}  # on a CPU the steps should stay in its cache
 _BACKGROUND_KERNEL = 17
@@ -39,10 +39,7 @@ def _stacked(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
 
 
 def _tiles(tiles: list[Tile], channels: int, saturating: bool, device: torch.device) -> Tensor:
-    images = _resampled(tiles, channels, device)
-    if any(tile.colour != (0, 1, 1) for tile in tiles):
-        colours = torch.tensor([tile.colour for tile in tiles], device=device)[:, :, None, None, None]
-        images = _recoloured(images, colours, saturating)
+    images = recoloured(_resampled(tiles, channels, device), [tile.colour for tile in tiles], saturating)
     if blurred := [index for index, tile in enumerate(tiles) if tile.blur]:
         images[blurred] = _blurred(images[blurred], [tiles[index] for index in blurred])
     for image, tile in zip(images, tiles, strict=True):
@@ -83,42 +80,13 @@ def _resampled(tiles: list[Tile], channels: int, device: torch.device) -> Tensor
     return torch.lerp(fill, planes, _outer(list(y.cover), list(x.cover), device)).div_(255)
 
 
-def _recoloured(images: Tensor, colours: Tensor, saturating: bool) -> Tensor:
-    """Through HSV. A fourth channel is left alone, and a grey picture has only its exposure changed."""
-    hue_shift, saturation, exposure = colours.unbind(1)
-    if images.shape[1] < 3:
-        return images.mul_(exposure).clamp_(max=1)
-    red, green, blue = images[:, :3].split(1, 1)
-    value = torch.maximum(torch.maximum(red, green), blue)
-    chroma = value - torch.minimum(torch.minimum(red, green), blue)
-    # The hue in sixths of the circle: how far it is from red, to the side that green and blue decide.
-    from_red = (green + blue).sub_(red).sub_(value).add_(chroma, alpha=2).div_(chroma + 1e-12)
-    hue = torch.where(green < blue, 6 - from_red, from_red).add_(6 * hue_shift)
-    purity = chroma.div_(value + 1e-12).mul_(saturation)
-    value = value.mul_(exposure)
-    if saturating:
-        hue, purity, value = hue.clamp_(min=0), purity.clamp_(max=1), value.clamp_(max=1)
-    # A channel is full within one sixth of its own hue, and falls to the minimum over the next.
-    around = (hue - torch.arange(0, 6, 2, device=images.device)[:, None, None]).div_(6)
-    distance = around.sub_(around.round()).abs_().mul_(6)
-    torch.addcmul(value, distance.sub_(1).clamp_(0, 1), purity.mul_(value), value=-1, out=images[:, :3]).clamp_(0, 1)
-    return images
-
-
 def _blurred(images: Tensor, tiles: list[Tile]) -> Tensor:
-    count, channels, height, width = images.shape
-    sizes = np.array([[_BACKGROUND_KERNEL if tile.blur == BLUR_BACKGROUND else tile.blur | 1] for tile in tiles])
-    radius = min(int(sizes.max()) // 2, height - 1, width - 1)
-    offsets = np.arange(-radius, radius + 1)
-    deviations = 0.3 * ((sizes - 1) / 2 - 1) + 0.8  # OpenCV's choice for a kernel size
-    weights = np.exp(-0.5 * (offsets / deviations) ** 2) * (abs(offsets) <= sizes // 2)
-    kernels = torch.from_numpy((weights / weights.sum(1, keepdims=True)).repeat(channels, 0)).to(images)[:, None]
-    planes = F.pad(images, (radius,) * 4, mode="reflect").flatten(0, 1)
-    for kernel in (kernels[:, :, None], kernels[..., None]):
-        planes = F.conv2d(planes, kernel, groups=count * channels)
-
+    height, width = images.shape[2:]
+    soft = gaussian_blurred(
+        images, [_BACKGROUND_KERNEL if tile.blur == BLUR_BACKGROUND else tile.blur for tile in tiles]
+    )
     sharp = [tile.corners if tile.blur == BLUR_BACKGROUND else tile.corners[:0] for tile in tiles]
     _, left, top, right, bottom = _padded(sharp, max(map(len, sharp)), images.device)[..., None].unbind(2)
     x, y = ((torch.arange(side, device=images.device) + 0.5) / side for side in (width, height))
     in_a_box = ((top <= y) & (y < bottom)).float().mT @ ((left <= x) & (x < right)).float() > 0
-    return torch.where(in_a_box[:, None], images, planes.view(images.shape))
+    return torch.where(in_a_box[:, None], images, soft)

@@ -1,6 +1,7 @@
 """The learning rate and the input size at each iteration. Iterations count from 1."""
 
 import math
+from collections.abc import Iterable
 from typing import cast
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection
 from ..cfg.learning import HeadLearning
-from ..cfg.training import Training
+from ..cfg.training import Training, TrainingSpec
 from ..errors import DarknetError
 
-_SIZE_PERIOD = 10
+_SIZE_PERIOD, _CLASSIFIER_PERIOD = 10, 40
+_CLASSIFIER_SIDES = range(128, 449, 32)
 
 
 def learning_rate(options: Training, iteration: int, random: np.random.Generator) -> float:
@@ -55,8 +57,9 @@ class Sizes:
             1.4 if self._learning.random == 1 else max(self._learning.random, 1 / (self._learning.random or 1))
         )
         self.largest = self._scaled(1.0) if self._varies else (graph.net.width, graph.net.height)
-        for size in {self._scaled(share) for share in np.linspace(-1, 1, 200)} if self._varies else ():
-            self._require_fit(size)
+        if self._varies:
+            remedy = "Write random=0, or set resize_step in [net] to the net's largest stride."
+            _require_fit(graph, {self._scaled(share) for share in np.linspace(-1, 1, 200)}, self._learning, remedy)
 
     def at(self, iteration: int) -> tuple[int, int]:
         period = (iteration - 1) // _SIZE_PERIOD
@@ -76,14 +79,33 @@ class Sizes:
         width, height = (int(factor * side / step + 1.5) * step for side in (net.width, net.height))
         return (net.width, net.height) if factor < 1 and (width > net.width or height > net.height) else (width, height)
 
-    def _require_fit(self, size: tuple[int, int]) -> None:
+
+class ClassifierSizes:
+    """With `random` set in [net], a new square every forty iterations."""
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        self._seed, self._choices = seed, [(graph.net.width, graph.net.height)]
+        if graph.training.random and graph.dialect.varies_classifier_size:
+            self._choices = [(side, side) for side in _CLASSIFIER_SIDES]
+            _require_fit(graph, self._choices, graph.training, "Write random=0.")
+        self.largest = self._choices[-1]
+
+    def at(self, iteration: int) -> tuple[int, int]:
+        if len(self._choices) == 1:
+            return self.largest
+        random = np.random.default_rng([self._seed, (iteration - 1) // _CLASSIFIER_PERIOD, _CLASSIFIER_PERIOD])
+        return self._choices[random.integers(len(self._choices))]
+
+
+def _require_fit(graph: Graph, sizes: Iterable[tuple[int, int]], asking: TrainingSpec, remedy: str) -> None:
+    for width, height in sizes:
         try:
-            fits = self._graph.with_net_keys(width=size[0], height=size[1]).weight_floats == self._graph.weight_floats
+            resized = graph.with_net_keys(width=width, height=height)
+            fits = resized.weight_floats == graph.weight_floats
+            fits &= not graph.is_classifier or resized.output_layer.shape == graph.output_layer.shape
         except DarknetError:
             fits = False
         if not fits:
-            raise self._learning.problem(
-                f"random would train at {size[0]}x{size[1]}, which this net cannot take. "
-                "Write random=0, or set resize_step in [net] to the net's largest stride.",
-                "random",
+            raise asking.problem(
+                f"random would train at {width}x{height}, which this net cannot take. {remedy}", "random"
             )

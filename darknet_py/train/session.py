@@ -4,26 +4,23 @@ import filecmp
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.datafile import DataFile
-from ..data.dataset import Dataset
-from ..engine.detector import Detector
 from ..errors import DarknetError, warn
-from ..evaluate import THRESHOLD, evaluate
 from ..files import writing
 from .checkpoints import Backup, State, read_state
 from .history import History, Record
-from .progress import Progress
+from .progress import CLASSIFIER_WORDING, DETECTOR_WORDING, Progress
 from .start import Start
 from .team import Team
 from .trainer import Trainer
+from .validation import Validation
 
-_LEAST_ITERATIONS_BETWEEN_MAPS = 100
-_EPOCHS_BETWEEN_MAPS = 4
+_LEAST_ITERATIONS_BETWEEN_SCORES = 100
 
 
 @dataclass
@@ -33,23 +30,24 @@ class Session:
     data: DataFile
     backup: Backup
     team: Team
-    validation: tuple[Dataset, Dataset | None] | None  # with its difficult boxes
+    validation: Validation | None
     report: Callable[[str], None]
 
     def __post_init__(self) -> None:
         start, self._options = self.start, self.trainer.network.graph.training
+        self._wording = CLASSIFIER_WORDING if self.trainer.network.graph.is_classifier else DETECTOR_WORDING
         self._csv = self.backup.path("history.csv")
         if start.state:
             self.trainer.optimizer.restore(start.state.optimizer)
             self._history = History(start.state.history)
         else:
             self._history = History.from_csv(self._csv, start.iteration) if start.iteration else History()
-        self._best_map = self._best_on_disk()
+        self._best_score = self._best_on_disk()
         self._signal = 0
         last = self.backup.path("last.weights")
         if start.resumes and last.exists() and filecmp.cmp(start.resumes, last, shallow=False):
             self.backup.adopt("last.weights", "ema.weights", "history.csv")
-        if self._best_map is not None:
+        if self._best_score is not None:
             self.backup.adopt("best.weights")
 
     def run(self) -> int:
@@ -58,11 +56,13 @@ class Session:
         with self._deferring_signals(), ExitStack() as stack:
             progress = None
             if self.team.leads:
-                progress = stack.enter_context(closing(Progress(done, total, self._history.latest("map"))))
+                epoch = len(self.trainer.pictures.dataset)
+                progress = Progress(done, total, self._history.latest("map"), self._wording, epoch)
+                stack.callback(progress.close)
             for record in self.trainer.run(done, self._history.latest("average_loss")):
                 if progress:
                     self._finish(record, progress)
-                if self.trainer.stopping and record.iteration < total:
+                if self.trainer.stopping and record.iteration != total:
                     return self._signal or signal.SIGTERM
         return 0
 
@@ -72,30 +72,27 @@ class Session:
         if progress.lost_reader:
             self.trainer.wants_to_stop = True
         labels = []
-        if self.validation and (iteration == total or self._is_time_for_map(iteration)):
-            record = record._replace(map=self._measure_map(*self.validation))
-            if self._best_map is None or record.map >= self._best_map:
-                self._best_map = record.map
+        if self.validation and (
+            iteration == total or self._is_time_to_score(iteration, self.validation.epochs_between)
+        ):
+            record = record._replace(map=self.validation.score(self.trainer.network))
+            if self._best_score is None or record.map >= self._best_score:
+                self._best_score = record.map
                 labels.append("best")
-            progress.precision(record.map, "best" in labels)
+            progress.score(record.map, "best" in labels)
         self._history.append(record)
         if iteration % (self.data.saveweights or (1000 if total < 10000 else 10000)) == 0:
             labels.append(str(iteration))
         if iteration == total:
             labels.append("final")
         if labels or self.trainer.stopping or iteration % self.data.savelast == 0:
-            self._save(iteration, ["last", *labels], quietly=progress.shows_bar and iteration < total)
+            self._save(iteration, ["last", *labels], quietly=progress.shows_bar and iteration != total)
 
-    def _is_time_for_map(self, iteration: int) -> bool:
-        epochs = _EPOCHS_BETWEEN_MAPS * len(self.trainer.pictures.dataset) // self._options.images
-        period = max(_LEAST_ITERATIONS_BETWEEN_MAPS, epochs)
+    def _is_time_to_score(self, iteration: int, epochs_between: int) -> bool:
+        epochs = epochs_between * len(self.trainer.pictures.dataset) // self._options.images
+        period = max(_LEAST_ITERATIONS_BETWEEN_SCORES, epochs)
         since_first = iteration - max(period, self._options.burn_in)
         return since_first >= 0 and since_first % period == 0
-
-    def _measure_map(self, dataset: Dataset, difficult: Dataset | None) -> float:
-        detector = Detector.from_network(self.trainer.network, threshold=THRESHOLD)
-        evaluation = evaluate(detector, dataset, lambda error: warn(str(error)), difficult=difficult)
-        return float(evaluation.average_precisions().mean())
 
     def _save(self, iteration: int, labels: list[str], quietly: bool) -> None:
         network, optimizer = self.trainer.network, self.trainer.optimizer
@@ -112,7 +109,9 @@ class Session:
         self._history.save_csv(self._csv)
         while self.backup.moved:
             self.report(f"An earlier run's file is now {self.backup.moved.pop(0)}")
-        chart = self._history.chart(self.backup.name, self._options.max_batches, self._options.max_chart_loss)
+        chart = self._history.chart(
+            self.backup.name, self._options.max_batches, self._options.max_chart_loss, self._wording.chart_label
+        )
         try:
             for name in ("chart.png", f"chart_{self.backup.name}.png"):
                 with writing(name) as file:
@@ -121,7 +120,7 @@ class Session:
             warn(str(error))
 
     def _best_on_disk(self) -> float | None:
-        """The mAP of the _best weights, if this run saved them before it was resumed."""
+        """The score of the _best weights, if this run saved them before it was resumed."""
         path = self.backup.path("best.weights")
         state = read_state(path) if self.start.iteration and path.exists() else None
         return History(state.history).latest("map") if state and state.seed == self.start.seed else None

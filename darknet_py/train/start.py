@@ -38,7 +38,7 @@ def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None
     if not weights.header.seen:
         return Start(weights, 0, seed, None, f"Starting from {path} ({loaded})")
     iteration = state.iteration if state else weights.header.seen // options.images
-    if iteration >= options.max_batches:
+    if iteration >= options.last_iteration:
         raise DarknetError(
             f"{path}: these weights have seen {weights.header.seen:,} images and stand at iteration {iteration:,}, so "
             f"max_batches={options.max_batches} leaves nothing to do. Add -clear to start counting anew from them, "

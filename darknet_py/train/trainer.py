@@ -4,13 +4,16 @@ import math
 import time
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 
 from ..cfg.header import Header
-from ..data.augmentation import Augmenter, Sample
+from ..data.augmentation import Augmenter
 from ..data.cache import PictureCache
+from ..data.classified import ClassifiedPictures
+from ..data.cropping import Cropper
 from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
 from ..errors import DarknetError, is_out_of_memory
@@ -20,7 +23,8 @@ from .history import Record
 from .memory import MemoryPlan
 from .optimizer import Optimizer, frozen_layers
 from .render import render
-from .schedule import Sizes, learning_rate
+from .render_crops import render_crops
+from .schedule import ClassifierSizes, Sizes, learning_rate
 from .team import Team
 
 # Each kind of random draw has its own stream, named with the seed and the iteration.
@@ -31,7 +35,7 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        dataset: Dataset,
+        dataset: Dataset | ClassifiedPictures,
         team: Team,
         seed: int,
         bf16: bool = False,
@@ -46,19 +50,19 @@ class Trainer:
         self.wants_to_stop = False  # set at any time; all processes agree on `stopping` by the iteration's end
         self.stopping = False
         self._options, self._team, self._seed, self._bf16 = graph.training, team, seed, bf16
-        self._sizes = Sizes(graph, seed)
+        self._sizes = (ClassifierSizes if graph.is_classifier else Sizes)(graph, seed)
         self._passes = team.passes(self._options)
         self._memory = MemoryPlan(graph, self._sizes.largest, team.device, len(self._passes[0]), 2 if bf16 else 4)
         self._memory.check()
         budget = self._memory.cache_bytes() // team.size if cache_bytes is None else cache_bytes
         self.pictures = PictureCache(dataset, graph.input.channels, budget)
-        self._augmenter = Augmenter(graph, self.pictures)
+        self._augmenter = (Cropper if graph.is_classifier else Augmenter)(graph, self.pictures)
         self._require_statistics()
         self._wrapped = team.wrap(self.loss)
 
     def run(self, done: int, average_loss: float = math.nan) -> Iterator[Record]:
         """The iterations after `done`, up to max_batches."""
-        iterations = range(done + 1, self._options.max_batches + 1)
+        iterations = range(done + 1, self._options.last_iteration + 1)
         wanted = ((iteration, place) for iteration in iterations for places in self._passes for place in places)
         samples = map_ahead(self._sample, wanted, ahead=sum(map(len, self._passes)))
         for iteration in iterations:
@@ -79,26 +83,36 @@ class Trainer:
             yield Record(iteration, loss, average_loss, rate, time.perf_counter() - started, *statistics)
 
     def divergence(self, iteration: int) -> DarknetError:
+        more = (
+            " or lengthen burn_in"
+            if self.network.graph.is_classifier
+            else ", lengthen burn_in, or set max_delta in the [yolo] sections"
+        )
         return self._options.problem(
             f"training diverged at iteration {iteration}; the checkpoints from before it are untouched. "
-            "Lower learning_rate, lengthen burn_in, or set max_delta in the [yolo] sections.",
+            f"Lower learning_rate{more}.",
             "learning_rate",
         )
 
-    def _sample(self, which: tuple[int, int]) -> Sample:
+    def _sample(self, which: tuple[int, int]) -> Any:
         iteration, place = which
         return self._augmenter.sample(
             self._sizes.at(iteration), np.random.default_rng([self._seed, iteration, _SAMPLES, place])
         )
 
-    def _accumulate(self, iteration: int, samples: Iterator[Sample]) -> list[float]:
+    def _render(self, samples: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
+        graph, device = self.network.graph, self._team.device
+        if graph.is_classifier:
+            return render_crops(samples, graph.input.channels, device)
+        return render(samples, graph.input.channels, graph.dialect.crops_to_augment, device)
+
+    def _accumulate(self, iteration: int, samples: Iterator[Any]) -> list[float]:
         """Sum the gradients of this process's passes. Returns the batch's loss, IoU, objectness and recall."""
-        graph, device, minibatch = self.network.graph, self._team.device, self._options.minibatch
+        device, minibatch = self._team.device, self._options.minibatch
         sums = torch.zeros(6, device=device)
         with self._team.merging_statistics(self.loss):
             for places in self._passes:
-                batch = list(islice(samples, len(places)))
-                images, truths = render(batch, graph.input.channels, graph.dialect.crops_to_augment, device)
+                images, truths = self._render(list(islice(samples, len(places))))
                 torch.manual_seed(
                     int(np.random.default_rng([self._seed, iteration, _DROPOUT, places[0]]).integers(2**62))
                 )
@@ -114,7 +128,7 @@ class Trainer:
         sums[5] = self.wants_to_stop
         batch_loss, *weighted, assigned, stop_votes = self._team.total(sums).tolist()
         self.stopping = stop_votes > 0
-        return [batch_loss, *(value / max(1, assigned) for value in weighted)]
+        return [batch_loss, *(value / max(1, assigned) if self.loss.statistics else math.nan for value in weighted)]
 
     def _require_statistics(self) -> None:
         for layer in self.network.normalizing_layers():

@@ -1,0 +1,24 @@
+"""What a classifier made of one picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Classification:
+    """The likeliest classes, best first."""
+
+    class_id: NDArray[np.int64]
+    confidence: NDArray[np.float32]
+    probabilities: NDArray[np.float32] = field(repr=False)  # of all the net's classes
+    names: Sequence[str] = field(repr=False)  # of the same
+
+    @property
+    def class_name(self) -> list[str]:
+        return [self.names[index] for index in self.class_id]
+
+    def __len__(self) -> int:
+        return len(self.class_id)

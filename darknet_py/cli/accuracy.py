@@ -1,0 +1,61 @@
+"""Measure a classifier's top-1 and top-5 accuracy on the .data file's `valid` list."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ..errors import DarknetError, counted, printable
+from .classify import describe
+from .common import add_dont_show, add_graph_options, add_inference_options, count, model_options, report
+
+if TYPE_CHECKING:
+    from ..accuracy import Accuracy
+
+EXAMPLE = "pets.data pets.cfg backup/pets_best.weights"
+_USUAL_TOP = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA")
+    add("cfg", metavar="CFG")
+    add("weights", metavar="WEIGHTS")
+    add("-top", "--top", type=count(1), metavar="N", help="guesses for the second figure (default: top= in DATA, or 5)")
+    add_dont_show(parser)
+    add_inference_options(parser)
+    add_graph_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from ..accuracy import measure_accuracy
+    from ..data.classified import read_classified, validation_leaves
+    from ..data.datafile import read_data_file
+    from ..engine.classifier import Classifier
+    from ..placement import CROP
+
+    data = read_data_file(arguments.data)
+    top = arguments.top or (data.top if "top" in data.section.options else _USUAL_TOP)
+    names = data.find("names") if data.names_file else data.find("labels") if data.labels else None
+    leaves = validation_leaves(data)
+    classifier = Classifier(
+        arguments.cfg, arguments.weights, names=names, top=top, fit=CROP, leaves=leaves, **model_options(arguments)
+    )
+    describe(classifier)
+    dataset = read_classified(data, "valid", classifier.graph)
+    report(dataset.summary)
+    accuracy = measure_accuracy(classifier, dataset, lambda error: report(f"error: {error}"))
+    top = min(top, len(classifier.names))
+    print("\n".join(_table(accuracy, [printable(name) for name in classifier.names], top)))
+    print(f"\n{len(dataset) - 1}: top 1: {accuracy.within(1):f}, top {top}: {accuracy.within(top):f}", flush=True)
+    if accuracy.unreadable:
+        raise DarknetError(f"{counted(accuracy.unreadable, 'picture')} could not be read, and counted as missed.")
+    return 0
+
+
+def _table(accuracy: "Accuracy", names: Sequence[str], top: int) -> Iterator[str]:
+    width = max(len("class"), *map(len, names))
+    yield f"{'class':{width}}  pictures  {'top-1':>7}  {f'top-{top}':>7}  most often mistaken for"
+    for class_id, own in accuracy.by_class():
+        mistake = own.commonest_mistake()
+        other = f"  {names[mistake[0]]} ({mistake[1]:,})" if mistake else ""
+        yield f"{names[class_id]:{width}}  {len(own.places):8,}  {own.within(1):7.2%}  {own.within(top):7.2%}{other}"
