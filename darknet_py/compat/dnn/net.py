@@ -1,0 +1,174 @@
+"""cv2.dnn.Net."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from ...cfg.graph import Graph
+from ...cfg.layer import Layer
+from ...cfg.weighted import Connected
+from ...errors import DarknetError, did_you_mean, quoted, warn
+from ...nn.network import Network
+from ...weights import Floats, Weights
+from ..engine import Engine
+from .blobs import Scalar, per_channel
+from .constants import DNN_TARGET_CPU, DNN_TARGET_CUDA, DNN_TARGET_CUDA_FP16
+from .layers import NamedLayer, named_layers
+from .region import thin_out
+
+_GPU_PRECISIONS = {DNN_TARGET_CUDA: "fp32", DNN_TARGET_CUDA_FP16: "fp16"}
+_SHAPE_KEEPING = ("softmax", "dropout", "cost")
+_SIZES_KEPT = 4
+
+
+class Net:
+    """As in OpenCV, it runs on the CPU unless a CUDA target is set, and a blob may have any size that the net fits."""
+
+    def __init__(self, graph: Graph, weights: Weights | None) -> None:
+        self.graph, self._weights = graph, weights
+        self.suppresses = True  # inside the Region layers
+        self._layers = named_layers(graph)
+        self._ids = {layer.name: index for index, layer in enumerate(self._layers)}
+        self._engines: dict[tuple[int, int], Engine] = {}  # by the blob's size
+        self._placement = ("cpu", "fp32")
+        self._blob: Tensor | None = None
+        self._nanoseconds = 0
+
+    def empty(self) -> bool:
+        return False
+
+    def getLayerNames(self) -> tuple[str, ...]:
+        """Without the input, so layer `id` is at `id - 1`."""
+        return tuple(layer.name for layer in self._layers[1:])
+
+    def getLayerId(self, layer: str) -> int:
+        return self._ids.get(layer, -1)
+
+    def getLayer(self, layerId: int | str) -> NamedLayer:
+        if isinstance(layerId, str) and layerId in self._ids:
+            return self._layers[self._ids[layerId]]
+        if not isinstance(layerId, str) and 0 <= layerId < len(self._layers):
+            return self._layers[layerId]
+        raise DarknetError(
+            f"{self.graph.path}: there is no layer {quoted(str(layerId))}.{did_you_mean(str(layerId), self._ids)} "
+            f"The outputs are {', '.join(self.getUnconnectedOutLayersNames())}."
+        )
+
+    def getLayerTypes(self) -> tuple[str, ...]:
+        return tuple(sorted({layer.type or "__NetInputLayer__" for layer in self._layers}))
+
+    def getLayersCount(self, layerType: str) -> int:
+        return sum(layer.type == layerType for layer in self._layers)
+
+    def getUnconnectedOutLayers(self) -> NDArray[np.int32]:
+        read = {source for layer in self.graph.layers for source in layer.sources}
+        ends = [layer.is_whole and layer.spec is not None and layer.spec.index not in read for layer in self._layers]
+        return np.flatnonzero(ends).astype(np.int32)
+
+    def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
+        return tuple(self._layers[index].name for index in self.getUnconnectedOutLayers())
+
+    def getPerfProfile(self) -> tuple[int, NDArray[np.float64]]:
+        """The last pass in nanoseconds, which are OpenCV's ticks. Layers are fused, so each one's own time is 0."""
+        return self._nanoseconds, np.zeros(len(self._layers) - 1)
+
+    def setPreferableBackend(self, backendId: int) -> None:
+        """There is one back end. The target chooses the device."""
+
+    def enableFusion(self, fusion: bool) -> None:
+        """A choice among OpenCV's kernels, which does not change results."""
+
+    def enableWinograd(self, useWinograd: bool) -> None:
+        """A choice among OpenCV's kernels, which does not change results."""
+
+    def setPreferableTarget(self, targetId: int) -> None:
+        on_gpu = targetId in _GPU_PRECISIONS and torch.cuda.is_available()
+        placement = ("cuda", _GPU_PRECISIONS[targetId]) if on_gpu else ("cpu", "fp32")
+        if placement != self._placement:
+            self._placement, self._engines = placement, {}
+        if targetId != DNN_TARGET_CPU and not on_gpu:
+            warn(f"Target {targetId} is not available here, so the net runs on the CPU.")
+
+    def setInput(self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
+        values, channels = np.asarray(blob), self.graph.input.channels
+        if name not in ("", "data"):
+            raise DarknetError(f"{self.graph.path}: the input is named 'data', not {quoted(name)}. Leave the name out.")
+        if values.ndim != 4 or values.shape[1] != channels or not values.size:
+            raise DarknetError(
+                f"{self.graph.path}: the blob has shape {values.shape}, but the net takes "
+                f"(pictures, {channels}, height, width). Make it with blobFromImage."
+            )
+        images = torch.empty(values.shape, dtype=torch.float32, device="cpu", memory_format=torch.channels_last)
+        images.copy_(torch.from_numpy(np.require(values, requirements=["C", "W"])))
+        if scalefactor != 1 or np.any(mean):
+            images.sub_(torch.from_numpy(per_channel(mean, channels))[:, None, None]).mul_(scalefactor)
+        self._blob = images
+
+    @overload
+    def forward(self, outputName: str = "") -> Floats: ...  # type: ignore[overload-overlap]
+    @overload
+    def forward(self, outputName: Sequence[str]) -> tuple[Floats, ...]: ...
+    @overload
+    def forward(self, *, outBlobNames: Sequence[str]) -> tuple[Floats, ...]: ...
+
+    def forward(self, outputName: Any = "", *, outBlobNames: Any = None) -> Floats | tuple[Floats, ...]:
+        """One layer's output, by default the last's; or a tuple, for a list of names."""
+        wanted = outputName if outBlobNames is None else outBlobNames
+        if wanted is None or isinstance(wanted, str):
+            return self._outputs([wanted or self._layers[-1].name])[0]
+        return self._outputs(wanted)
+
+    @torch.inference_mode()
+    def _outputs(self, names: Sequence[str]) -> tuple[Floats, ...]:
+        indices = [self._index_of(name) for name in names]
+        if self._weights is None:
+            raise DarknetError(f"{self.graph.path}: the net was read without weights. Give its .weights file too.")
+        if self._blob is None:
+            raise DarknetError(f"{self.graph.path}: there is no input yet. Call setInput before forward.")
+        started = time.perf_counter_ns()
+        engine = self._engine(self._weights, *self._blob.shape[2:])
+        graph, outputs = engine.graph, engine.run(self._blob)
+        ending = () if graph.heads else graph.layers[graph.output_layer.index :]  # a [cost] passes its input on
+        results = {layer.index: _shaped(graph, layer, outputs[0]) for layer in ending}
+        for head, x in zip(engine.heads, outputs, strict=False):
+            if head.spec.index in indices:
+                rows = engine.rows(head, x)
+                thin_out(rows, head.spec, self.suppresses)
+                results[head.spec.index] = rows.squeeze(0)
+        if inner := set(indices) - set(results):  # the tuned path keeps none of these
+            everything = Network(graph, self._weights).layer_outputs(self._blob)
+            results |= {index: _shaped(graph, graph.layers[index], everything[index]) for index in inner}
+        self._nanoseconds = time.perf_counter_ns() - started
+        return tuple(results[index].cpu().contiguous().numpy() for index in indices)
+
+    def _engine(self, weights: Weights, height: int, width: int) -> Engine:
+        if (height, width) not in self._engines:
+            graph = self.graph.with_net_keys(width=width, height=height)
+            if graph.weight_floats != self.graph.weight_floats:
+                raise DarknetError(
+                    f"{graph.path}: its weights fit only a {self.graph.input} input, not {graph.input}. "
+                    "Give blobFromImage that size."
+                )
+            if len(self._engines) == _SIZES_KEPT:
+                del self._engines[next(iter(self._engines))]
+            self._engines[height, width] = Engine(graph, weights, *self._placement)
+        return self._engines[height, width]
+
+    def _index_of(self, name: str) -> int:
+        layer = self.getLayer(name)
+        if layer.spec is None or not layer.is_whole:
+            whole = next(later for later in self._layers[self._ids[layer.name] :] if later.is_whole)
+            raise DarknetError(f"{self.graph.path}: {name} is only a part of a Darknet layer. Ask for {whole.name}.")
+        return layer.spec.index
+
+
+def _shaped(graph: Graph, layer: Layer, output: Tensor) -> Tensor:
+    """In OpenCV a connected layer gives a matrix."""
+    while layer.kind in _SHAPE_KEEPING and layer.index:
+        layer = graph.layers[layer.index - 1]
+    return output.flatten(1) if isinstance(layer, Connected) else output.reshape(-1, *layer.shape)

@@ -1,0 +1,53 @@
+"""The tuned path for callers that prepare their own input and want boxes before NMS.
+
+A row is a box's relative cx, cy, w and h, its objectness, and each class's score.
+"""
+
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from ..cfg.graph import Graph
+from ..engine.runner import Runner, choose_device
+from ..nn.heads import OBJECTNESS, Head, grid_of
+from ..nn.network import module_for
+from ..weights import Floats, Weights
+
+SCORES = OBJECTNESS + 1  # where a row's class scores start
+
+
+class Engine:
+    def __init__(self, graph: Graph, weights: Weights, device: str | None, precision: str | None) -> None:
+        self.graph, self.device = graph, choose_device(device)
+        self._runner = Runner(graph, weights, self.device, precision)
+        self.heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]
+
+    @torch.inference_mode()
+    def run(self, images: Tensor) -> list[Tensor]:
+        """What each head reads, or the net's output if it has no head."""
+        outputs = self._runner(images.to(self.device).contiguous(memory_format=torch.channels_last))
+        return [output.float() for output in outputs]
+
+    @torch.inference_mode()
+    def rows(self, head: Head[Any], x: Tensor) -> Tensor:
+        """All of a head's rows, (N, boxes, entries), on the CPU."""
+        activated = head.activate(head.rows(x))
+        return _joined(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3).cpu()
+
+    @torch.inference_mode()
+    def likely_rows(self, outputs: list[Tensor], image: int, threshold: float) -> Floats:
+        """One image's rows that may score over the threshold, from all heads. Only they are decoded."""
+        found = []
+        for head, x in zip(self.heads, outputs, strict=True):
+            raw = head.rows(x)
+            cell = head.promising(raw[image, ..., OBJECTNESS], threshold).nonzero(as_tuple=True)
+            activated = head.activate(raw[image][cell])
+            boxes = head.boxes(activated, cell[0], cell[1], cell[2], grid_of(raw), self.graph.input[1:])
+            found.append(_joined(head, boxes, activated))
+        rows = torch.cat(found)
+        return rows[rows[:, :4].isfinite().all(1)].cpu().numpy()
+
+
+def _joined(head: Head[Any], boxes: Tensor, activated: Tensor) -> Tensor:
+    return torch.cat([boxes, activated[..., OBJECTNESS, None], head.scores(activated)], -1)
