@@ -14,6 +14,7 @@ from darknet_py.parity.seeded import seeded_network
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 BOX_TOLERANCE = 1e-3
+TREE = (-1, -1, -1, 0, 0, 2, 2, 2, 4, 4)  # each class's parent
 IN_CI = bool(os.environ.get("CI"))
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -46,6 +47,8 @@ def detector_cfg(classes=2, channels=3, **yolo_keys):
 def write_cfg(folder, text, name="net.cfg"):
     path = Path(folder, name)
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    if b"tree=net.tree" in path.read_bytes():
+        Path(folder, "net.tree").write_text("".join(f"n{index} {parent}\n" for index, parent in enumerate(TREE)))
     return path
 
 

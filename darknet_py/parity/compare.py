@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from ..cfg.graph import Graph
+from ..cfg.heads import Region
 from ..cfg.layer import Activated, Layer
 from ..cfg.weighted import Convolutional
 from ..engine.program import Program
@@ -47,6 +48,10 @@ def known_darknet_bug(layer: Layer) -> str | None:
         return "AlexeyAB's CPU build returns 0 for relu6"
     if isinstance(layer, Convolutional) and layer.size == 1 and layer.shape[1:] != layer.input[1:]:
         return "CPU builds can ignore the stride and padding of a 1x1 convolution"
+    if isinstance(layer, Convolutional) and (layer.binary or layer.xnor):
+        return "CPU builds ignore binary=1, and AlexeyAB's packs only 3x3 filters or multiples of 32 channels"
+    if isinstance(layer, Region) and layer.tree:
+        return "pjreddie's CPU build divides a tree's scores by a temperature of 0"
     if layer.kind == "maxpool" and layer.shape == layer.input:
         return "AlexeyAB's AVX build gets the left edge of a stride-1 maxpool wrong"
     return None

@@ -51,6 +51,7 @@ def _run(library: ctypes.CDLL, cfg: bytes, weights: bytes, request: Any) -> dict
         predict, output, output_size = library.network_predict, library.network_output, library.network_outputs
     library.load_weights(byref(net), weights)
     if is_alexeyab:  # as its commands do before they predict
+        c_int.in_dll(library, "gpu_index").value = -1
         library.fuse_conv_batchnorm(net)
         library.calculate_binary_weights(net)
     predict(byref(net), c_void_p(image.ctypes.data))

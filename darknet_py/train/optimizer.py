@@ -44,7 +44,8 @@ class Optimizer:
                     self._convolutional.append(f"{spec.index}.{name}")
             if isinstance(spec, Convolutional) and (limit := spec.learning.clip or options.clip):
                 self._clipped.append((layer.weight, limit))
-        self._bounded = [layer.scale for layer in layers if isinstance(layer.spec, Shortcut)]
+        shortcuts = [layer.scale for layer in layers if isinstance(layer.spec, Shortcut)]
+        self._bounded = [] if network.graph.dialect.is_cpu_build else shortcuts
         self._repeats = _repeated_updates(network, frozen)
 
         def groups_for(adam: bool) -> list[dict[str, Any]]:
@@ -126,7 +127,7 @@ class Optimizer:
             optimizer.zero_grad()
 
     def _bound_shortcut_updates(self) -> None:
-        """Darknet keeps the summed update of a shortcut's weights, momentum included, within ±1."""
+        """On a GPU, Darknet keeps the summed update of a shortcut's weights, momentum included, within ±1."""
         limit = 1 / self._options.images
         for scale in self._bounded:
             carried = self._options.momentum * self._optimizers[0].state[scale].get("momentum_buffer", 0)

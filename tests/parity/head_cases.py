@@ -13,9 +13,9 @@ import torch
 import darknet_py
 from darknet_py.cfg.header import Header
 
-from ..support import ROOT, conv, net, section, write_cfg
+from ..support import ROOT, TREE, conv, net, section, write_cfg
 
-COUNT = 60
+COUNT = 84
 BATCH, MOST_TRUTHS = 3, 12
 STATISTICS = r"Avg \(?IOU: (\S+?)\)?,.*?count: (\d+)"
 
@@ -55,13 +55,20 @@ class HeadCase(NamedTuple):
     @classmethod
     def make(cls, dialect, number, folder):
         r, random_array = random.Random(f"{dialect} {number}"), np.random.default_rng(number).random
-        kind = ["yolo", "region", "yolo", "detection", "yolo"][number % 5]
+        kind = ["yolo", "region", "yolo", "detection", "yolo", "Gaussian_yolo", "region"][number % 7]
+        kind = "yolo" if (kind, dialect) == ("Gaussian_yolo", "pjreddie") else kind
         classes, width, height = r.randint(1, 4), r.randint(3, 6), r.randint(3, 6)
         if kind == "yolo":
             keys = yolo_keys(r, dialect, classes)
             channels = len(keys["mask"]) * (classes + 5)
+        elif kind == "Gaussian_yolo":
+            keys = yolo_keys(r, dialect, classes) | {"uc_normalizer": r.choice([0.1, 1])}
+            keys = {name: keys[name] for name in keys if name not in ("new_coords", "focal_loss", "show_details")}
+            channels = len(keys["mask"]) * (classes + 9)
         elif kind == "region":
             keys = scales(r) | {"num": 2, "anchors": [1, 1.4, 2.5, 2], "thresh": 0.3, "bias_match": r.randint(0, 1)}
+            if dialect == "alexeyab" and number % 7 == 6:
+                classes, keys["tree"] = len(TREE), "net.tree"
             channels = 2 * (classes + 5)
             if dialect == "alexeyab" and keys["softmax"]:
                 keys["focal_loss"] = r.randint(0, 1)
@@ -74,12 +81,15 @@ class HeadCase(NamedTuple):
                 "forced": int(number % 4 == 0),
             }
             height, channels = width, classes + 15
+        Path(folder).mkdir(exist_ok=True)
+        if kind != "detection" and r.random() < 0.3:
+            keys["map"] = "net.map"
+            Path(folder, "net.map").write_text("".join(f"{r.randrange(classes)}\n" for _ in range(classes)))
         text = (
             net(width, height, channels, batch=BATCH)
             + conv(channels, 1, "linear")
             + section(kind, classes=classes, **keys)
         )
-        Path(folder).mkdir(exist_ok=True)
         network = darknet_py.load(write_cfg(folder, text), dialect=dialect)
         network.layers[0].weight.data = torch.eye(channels)[:, :, None, None]
         network.header = Header((0, 2, 0), r.choice([0, 12800 - BATCH]))
@@ -106,12 +116,12 @@ def ask(library, cases):
     """For each case: the printed loss, mean IoU and count, then the flat delta."""
     command = [sys.executable, "-m", "tests.parity.head_oracle", library, *(case.folder for case in cases)]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-    # AlexeyAB's [yolo] reports on stderr, every other head on stdout.
+    # AlexeyAB's [yolo] and [Gaussian_yolo] report on stderr, every other head on stdout.
     by_stream = iter(re.findall(STATISTICS, run.stdout)), iter(re.findall(STATISTICS, run.stderr))
     answers = []
     for case in cases:
         head = case.network.graph.heads[0]
-        printed = next(by_stream[head.kind == "yolo" and head.dialect.name == "alexeyab"])
+        printed = next(by_stream[head.kind.endswith("yolo") and head.dialect.name == "alexeyab"])
         with np.load(case.folder / "reply.npz") as reply:
             answers.append(np.array([reply["loss"], *map(float, printed), *reply["delta"]], np.float32))
     return answers

@@ -3,11 +3,10 @@
 Each folder holds net.cfg (an identity convolution, then the head), net.weights and case.npz, and receives reply.npz.
 """
 
+import contextlib
 import ctypes
-import os
 import sys
 from ctypes import POINTER, byref, c_float, c_int, c_void_p
-from pathlib import Path
 
 import numpy as np
 
@@ -44,31 +43,45 @@ def truth_table(case, is_alexeyab):
     return table
 
 
-def run(library, folder):
-    case, is_alexeyab = np.load(folder / "case.npz"), hasattr(library, "network_predict_ptr")
-    inputs, truths = (table.reshape(len(table), -1) for table in (case["inputs"], truth_table(case, is_alexeyab)))
-    paths = [os.fsencode(folder / name) for name in ("net.cfg", "net.weights")]
-    if is_alexeyab:
-        net = _call(library.parse_network_cfg, _Network, paths[0])
-    else:
-        net = _call(library.parse_network_cfg, POINTER(_Network), paths[0]).contents
-    library.load_weights(byref(net), paths[1])
-    if is_alexeyab:
-        pointers = (c_void_p(table.ctypes.data) for table in (inputs, truths))
-        loss = _call(library.train_network_datum, c_float, net, *pointers) / len(inputs)
+def is_alexeyabs(library):
+    return hasattr(library, "network_predict_ptr")
+
+
+def parse(library):
+    if is_alexeyabs(library):
+        return _call(library.parse_network_cfg, _Network, b"net.cfg")
+    return _call(library.parse_network_cfg, POINTER(_Network), b"net.cfg").contents
+
+
+def train(library, net, inputs, truths):
+    """One batch and one update. Returns the loss."""
+    inputs, truths = (table.reshape(len(table), -1) for table in (inputs, truths))
+    if not is_alexeyabs(library):
+        data = Data(inputs=Matrix.of(inputs), truths=Matrix.of(truths))
+        return _call(library.train_network, c_float, byref(net), data)
+    pointers = (c_void_p(table.ctypes.data) for table in (inputs, truths))
+    loss = _call(library.train_network_datum, c_float, net, *pointers) / len(inputs)
+    library.update_network(net)
+    return loss
+
+
+def run(library):
+    case, net = np.load("case.npz"), parse(library)
+    inputs = case["inputs"]
+    library.load_weights(byref(net), b"net.weights")
+    loss = train(library, net, inputs, truth_table(case, is_alexeyabs(library)))
+    if is_alexeyabs(library):
         output = _call(library.get_network_output, c_void_p, net)
         words = _call(library.get_network_layer, POINTER(c_void_p), byref(net), 1)
     else:
-        loss = _call(
-            library.train_network, c_float, byref(net), Data(inputs=Matrix.of(inputs), truths=Matrix.of(truths))
-        )
         output = _call(library.network_output, c_void_p, byref(net))
         words = _call(library.get_network_output_layer, Layer, byref(net)).words
     # In both forks a layer's delta pointer stands just before its output pointer.
     delta = next(words[index - 1] for index in range(1024) if words[index] == output)
-    np.savez(folder / "reply.npz", loss=loss, delta=_floats(ctypes.cast(delta, POINTER(c_float)), inputs.size))
+    np.savez("reply.npz", loss=loss, delta=_floats(ctypes.cast(delta, POINTER(c_float)), inputs.size))
 
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
-        run(ctypes.CDLL(sys.argv[1]), Path(name))
+        with contextlib.chdir(name):
+            run(ctypes.CDLL(sys.argv[1]))

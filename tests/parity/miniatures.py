@@ -7,9 +7,9 @@ import random
 
 from darknet_py.cfg.layer import ACTIVATIONS
 
-from ..support import conv, net, section
+from ..support import TREE, conv, net, section
 
-COUNT = 24
+COUNT = 36
 BLOCKS_PER_NET = 3
 WORKSPACE = conv(3) + conv(3, 5)  # pjreddie's [local] overruns its own, and must borrow a larger one
 # Pools and upsampling leave equal cells, and between equal scores NMS would follow rounding.
@@ -39,7 +39,7 @@ def local(r, dialect):
 
 def maxpool(r, dialect):
     size = r.choice([2, 3, 4, 5])
-    padded = section("maxpool", size=size, stride=r.choice([1, 2, 3]), padding=r.randint(0, size + 1))
+    padded = section("maxpool", size=size, stride=r.choice([1, 2, 3]), padding=r.randint(0, min(size + 1, 2 * size - 2)))
     return section("upsample", stride=3) + padded + section("maxpool", size=r.choice([2, 3, 9]), stride=r.randint(1, 2))
 
 
@@ -106,32 +106,90 @@ def several_addends(r, dialect):
     return conv(5) + conv(3) + conv(5) + section("shortcut", from_=[-2, -3], activation=r.choice(["mish", "swish"]))
 
 
+def pointwise(r, dialect):
+    lrn = {"size": r.choice([2, 3, 4, 5]), "alpha": r.choice([0.01, 0.03]), "beta": r.choice([0.5, 1.1]), "kappa": 2}
+    activated = section("activation", activation=r.choice(["leaky", "tanh", "plse"]))
+    return conv(9) + section("lrn", **lrn) + conv(6, 1, "linear") + activated + section("normalization")
+
+
+def crop(r, dialect):
+    keys = {"crop_width": r.randint(3, 6), "crop_height": r.randint(3, 6), "flip": 1, "angle": 20}
+    whole = section("crop", crop_width=3, crop_height=3, noadjust=1)
+    return section("upsample", stride=6) + conv(3) + section("crop", **keys) + whole + section("upsample", stride=3)
+
+
+def xnor(r, dialect):
+    keys = {"xnor": 1, "batch_normalize": 1, **({"bin_output": 1} if dialect == "alexeyab" else {})}
+    return conv(32, 1, "linear") + conv(8, **keys) + conv(6, xnor=1, batch_normalize=1) + conv(4)
+
+
+def logistic_and_l2norm(r, dialect):
+    return conv(5, activation="linear") + section("logistic") + conv(4, activation="linear") + section("l2norm")
+
+
+def gates(r, dialect):
+    squeeze = section("avgpool") + conv(6, 1, "logistic") + section("scale_channels", from_=-3, activation="leaky")
+    spatial = conv(1, 3, "logistic") + section("scale_channels", from_=-2, scale_wh=1)
+    attention = conv(6, 1, "logistic") + section("sam", from_=-2)
+    return conv(6) + squeeze + spatial + attention + section("sam", from_=-3, activation="tanh")
+
+
+def more_pools(r, dialect):
+    size = r.choice([2, 3, 4])
+    average = section("local_avgpool", size=size, stride=r.randint(1, 2), padding=r.randint(size - 1, size))
+    depth = conv(8) + section("maxpool", maxpool_depth=1, out_channels=r.choice([3, 4]))
+    blocks = section("upsample") + conv(3) + section("reorg3d", stride=2)
+    blocks += section("upsample", stride=3) + conv(2) + section("reorg3d", stride=3)
+    return blocks + average + section("local_avg", size=5, stride_x=2, stride_y=3) + section("upsample") + depth
+
+
+def antialiasing(r, dialect):
+    pooled = section("maxpool", size=2, stride=2, antialiasing=r.randint(1, 2))
+    blurred = conv(4, stride=2, antialiasing=1, batch_normalize=1) + conv(5, stride_x=1, stride_y=2, antialiasing=2)
+    return section("upsample", stride=9) + blurred + pooled + conv(4)
+
+
+def shared_weights(r, dialect):
+    keys = {"batch_normalize": r.randint(0, 1)}
+    again = conv(4, share_index=-1, dilation=2, **keys) + conv(4, activation="mish", share_index=-1, **keys)
+    return conv(4) + conv(4, **keys) + again + section("batchnorm") + section(r.choice(["empty", "silence"]))
+
+
+def weighted_shortcuts(r, dialect):
+    by_feature = section("shortcut", from_=[-2, -3], weights_type="per_feature", weights_normalization="relu")
+    by_channel = section("shortcut", from_=[-3, -4], weights_type="per_channel", weights_normalization="softmax")
+    return conv(7) + conv(3) + conv(5) + by_feature + by_channel
+
+
 def anchors(r, count, largest):
     return [round(r.uniform(0.3, 1) * largest, 2) for _ in range(2 * count)]
 
 
-def yolo_heads(r, dialect, turn):
+def yolo_heads(r, dialect, turn, kind="yolo"):
     classes = r.randint(1, 3)
     num = r.randint(4, 5)
     keys = {"classes": classes, "num": num, "anchors": anchors(r, num, 9)}
     if dialect == "alexeyab":
-        kind = ["default", "greedynms", "diounms"][turn % 3]
         keys |= {
             "scale_x_y": r.choice([1.05, 2]),
             "new_coords": turn % 2,
-            "nms_kind": kind,
+            "nms_kind": ["default", "greedynms", "diounms"][turn % 3],
             "beta_nms": r.choice([0.3, 0.9]),
         }
-    last = "logistic" if keys.get("new_coords") else "linear"
-    first = TIE_BREAKER + conv(2 * (classes + 5), 1, last) + section("yolo", mask=[3, 1], **keys)
+    if kind == "Gaussian_yolo":
+        del keys["new_coords"]
+    last, entries = "logistic" if keys.get("new_coords") else "linear", classes + (5 if kind == "yolo" else 9)
+    first = TIE_BREAKER + conv(2 * entries, 1, last) + section(kind, mask=[3, 1], **keys)
     back = section("route", layers=-1 if turn % 2 else -3)  # Darknet lets a head's own output be read
-    return first + back + conv(num * (classes + 5), 3, last, stride=2) + section("yolo", **keys)
+    return first + back + conv(num * entries, 3, last, stride=2) + section(kind, **keys)
 
 
 def region_head(r, dialect, turn):
     classes, num = r.randint(2, 4), r.randint(1, 3)
     extra = {"background": 1} if dialect == "pjreddie" else {"classfix": -1}
     keys = {"softmax": turn % 2, **(extra if turn % 6 >= 4 else {})}
+    if dialect == "alexeyab" and turn % 3 == 2:  # pjreddie's CPU build gets trees wrong
+        classes, keys["tree"] = len(TREE), "net.tree"
     return (
         TIE_BREAKER
         + conv(num * (classes + 5), 1, "linear")
@@ -152,13 +210,28 @@ def no_head(r, dialect, turn):
     return conv(6) + section(["avgpool", "avg"][turn % 2]) + extra + section("connected", output=7)
 
 
+def classifier(r, dialect, turn):
+    keys = [{}, {"groups": 2, "temperature": 3}, {"tree": "net.tree", "temperature": 0.5}][turn % 3]
+    return (
+        conv(len(TREE))
+        + section("avgpool")
+        + section(["softmax", "soft"][turn % 2], **keys)
+        + section("cost") * (turn % 2)
+    )
+
+
+def gaussian_heads(r, dialect, turn):
+    return yolo_heads(r, dialect, turn, "Gaussian_yolo" if dialect == "alexeyab" else "yolo")
+
+
 COMMON_BLOCKS = [convolution, convolution, defaults_and_aliases, flipped, local, maxpool, maxpool, route, shortcut]
-COMMON_BLOCKS += [unequal_channels, upsample, reorg]
+COMMON_BLOCKS += [unequal_channels, upsample, reorg, pointwise, crop, xnor]
 BLOCKS = {
-    "pjreddie": [*COMMON_BLOCKS, flat_reorg, unequal_sizes],
+    "pjreddie": [*COMMON_BLOCKS, flat_reorg, unequal_sizes, logistic_and_l2norm],
     "alexeyab": [*COMMON_BLOCKS, strides_and_dilation, grouped_route, several_addends],
 }
-ENDINGS = [yolo_heads, region_head, detection_head, no_head]
+BLOCKS["alexeyab"] += [gates, more_pools, antialiasing, shared_weights, weighted_shortcuts]
+ENDINGS = [yolo_heads, region_head, detection_head, no_head, classifier, gaussian_heads]
 
 
 def activations(dialect):

@@ -1,4 +1,4 @@
-"""Records Darknet's answers for the miniatures and head cases: python -m tests.parity.record DIALECT LIBRARY"""
+"""Records Darknet's answers for the miniatures and the cases: python -m tests.parity.record DIALECT LIBRARY"""
 
 import hashlib
 import sys
@@ -13,7 +13,7 @@ from darknet_py.parity.oracle import Answer, ask_darknet
 from darknet_py.parity.seeded import seeded_image
 
 from ..support import write_model
-from . import head_cases
+from . import gradient_cases, head_cases
 from .miniatures import COUNT, miniature
 
 FOLDER = Path(__file__).with_name("recorded")
@@ -58,6 +58,11 @@ def recorded_deltas(dialect):
         return [stored[f"delta.{number}"] for number in range(head_cases.COUNT)]
 
 
+def recorded_update(dialect, name):
+    with np.load(FOLDER / f"{dialect}.npz") as stored:
+        return gradient_cases.Update(*(stored[f"gradient.{name}.{part}"] for part in gradient_cases.Update._fields))
+
+
 def main(dialect, library):
     arrays = {}
     for number in range(COUNT):
@@ -73,6 +78,9 @@ def main(dialect, library):
             head_cases.HeadCase.make(dialect, number, Path(folder, str(number))) for number in range(head_cases.COUNT)
         ]
         arrays |= {f"delta.{number}": answer for number, answer in enumerate(head_cases.ask(library, cases))}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, answer in gradient_cases.ask(library, dialect, Path(folder)).items():
+            arrays |= {f"gradient.{name}.{part}": value for part, value in answer._asdict().items()}
     np.savez_compressed(FOLDER / f"{dialect}.npz", **arrays)
 
 

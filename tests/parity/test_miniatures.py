@@ -6,6 +6,8 @@ from darknet_py.boxes import nms
 from darknet_py.cfg.dialects import DIALECTS
 from darknet_py.cfg.graph import LAYER_SPECS, read_graph
 from darknet_py.cfg.layer import ACTIVATIONS
+from darknet_py.cfg.shaping import Reorg3d
+from darknet_py.cfg.weighted import Deconvolutional
 from darknet_py.nn.network import Network
 from darknet_py.parity.compare import LAYER_TOLERANCE, our_outputs, relative_error
 from darknet_py.weights import read_weights
@@ -29,7 +31,8 @@ def our_detections(network, image):
     _, boxes, scores, classes = (torch.cat(column) for column in zip(*by_head, strict=True))
     all_boxes, all_scores = network.decode(images)
     rows, dense_classes = (all_scores[0] > THRESHOLD).nonzero(as_tuple=True)
-    torch.testing.assert_close((all_boxes[0, rows], dense_classes), (boxes, classes))
+    if not network.graph.tree:  # whose dense scores have a threshold of their own
+        torch.testing.assert_close((all_boxes[0, rows], dense_classes), (boxes, classes))
     kept = nms(boxes, scores, classes, 0.45, heads[-1].nms_distance_power)
     return np.column_stack([classes[kept], scores[kept], boxes[kept]])
 
@@ -59,9 +62,10 @@ def test_layers_and_boxes_match_recorded_darknet(dialect, number, tmp_path):
 def test_the_miniatures_use_every_section_key_and_activation(tmp_path):
     graphs = [read_graph(write_cfg(tmp_path, miniature(d, n)), dialect=d) for d in DIALECTS for n in range(COUNT)]
     layers = [layer for graph in graphs for layer in graph.layers]
-    assert {layer.section.name for layer in layers} == {name for spec in LAYER_SPECS for name in spec.section_names}
+    specs = [spec for spec in LAYER_SPECS if spec is not Deconvolutional]  # see test_gradients.py
+    assert {layer.section.name for layer in layers} == {name for spec in specs for name in spec.section_names}
     assert {getattr(layer, "activation", "linear") for layer in layers} == ACTIVATIONS.keys() - {"relu6"}
-    for spec in LAYER_SPECS:
+    for spec in specs:
         settings = [layer.settings() for layer in layers if type(layer) is spec]
         never_varied = {key for key in settings[0] if len({values[key] for values in settings}) == 1}
-        assert never_varied <= {"coords"}, spec
+        assert never_varied <= {"coords", "binary", "reverse" if spec is Reorg3d else ""}, spec
