@@ -1,0 +1,1 @@
+"""The plain network as ONNX: traced, so that no layer is described twice."""

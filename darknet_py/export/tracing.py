@@ -1,0 +1,127 @@
+"""From a torch function to an ONNX graph.
+
+This uses torch's TorchScript exporter. The one built on torch.export takes some twenty times as long, which the tuned
+path would pay for each new model.
+"""
+
+import io
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from ..cfg.graph import Graph
+from ..cfg.layer import Shape
+from ..errors import DarknetError
+from . import libraries
+
+OPSET = 17
+MAX_WEIGHT_BYTES = 2_000_000_000  # a protocol buffer ends at 2 GiB
+_exporting = threading.Lock()  # the exporter keeps its state in globals
+
+
+def require_small_enough(graph: Graph) -> None:
+    if 4 * graph.weight_floats > MAX_WEIGHT_BYTES:
+        raise DarknetError(
+            f"{graph.path}: its weights take {4 * graph.weight_floats:,} bytes, and an ONNX file has room for "
+            f"{MAX_WEIGHT_BYTES:,}. Make the net smaller, or run it with darknet_py itself."
+        )
+
+
+def trace(module: nn.Module, image: Shape, outputs: Sequence[str]) -> Any:
+    """An ONNX model whose input is `images`. Only the first axis of the input and outputs can vary."""
+    libraries.onnx()
+    file = io.BytesIO()
+    with _exporting, torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        ignore_expected_warnings()
+        torch.onnx.export(
+            _Portable(module).eval(),
+            (torch.zeros(1, *image),),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["images"],
+            output_names=outputs,
+            dynamic_axes={name: {0: "batch"} for name in ("images", *outputs)},
+        )
+    return _tidied(file.getvalue())
+
+
+def _tidied(content: bytes) -> Any:
+    """With constants worked out and batch norm folded."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder, "model.onnx"))
+        libraries.session(content, tidy_into=path)
+        model = libraries.onnx().load(path)
+    standard = [entry for entry in model.opset_import if not entry.domain]
+    del model.opset_import[:], model.graph.value_info[:]
+    model.opset_import.extend(standard)
+    return model
+
+
+def ignore_expected_warnings() -> None:
+    """Narrow and lasting filters, since catch_warnings would disturb other threads."""
+    warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"darknet_py\.")  # type: ignore[attr-defined]
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"darknet_py\.export\.|torch\.(onnx|jit)")
+    warnings.filterwarnings("ignore", "Constant folding - Only steps=1")
+
+
+class _Portable(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, images: Tensor) -> Any:
+        with _Respelling():
+            return self.module(images)
+
+
+class _Respelling(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _RESPELLED.get(func, func)(*args, **kwargs or {})
+
+
+def _shape(x: Tensor) -> tuple[Any, ...]:
+    """The tracer would record every length as a computation, though only the batch varies."""
+    return (*x.shape[:1], *map(int, x.shape[1:]))
+
+
+def _interpolate(x: Tensor, size: Sequence[int], mode: str, **options: Any) -> Tensor:
+    """For whole factors the two nearest modes are the same."""
+    factors = [new / old for new, old in zip(size, _shape(x)[2:], strict=True)]
+    if mode == "nearest-exact" and all(factor.is_integer() for factor in factors):
+        return F.interpolate(x, scale_factor=factors, mode="nearest")
+    return F.interpolate(x, size, mode=mode, **options)
+
+
+def _avg_pool2d(x: Tensor, size: int, *arguments: Any, divisor_override: int | None = None, **options: Any) -> Tensor:
+    """The exporter ignores the divisor."""
+    means = F.avg_pool2d(x, size, *arguments, **options)
+    return means * (size * size / divisor_override) if divisor_override else means
+
+
+def _as_reshape(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, *arguments: x.reshape(-1, *_shape(operation(x, *arguments))[1:])
+
+
+def _chunk(x: Tensor, chunks: int, axis: int) -> Sequence[Tensor]:
+    return torch.split(x, [int(part.shape[axis]) for part in x.chunk(chunks, axis)], axis)
+
+
+# Operations that the exporter lacks, gets wrong or spells at length.
+_RESPELLED: dict[Any, Callable[..., Any]] = {
+    Tensor.shape.__get__: _shape,  # type: ignore[attr-defined]
+    Tensor.mT.__get__: lambda x: x.transpose(-1, -2),  # type: ignore[attr-defined]
+    F.interpolate: _interpolate,
+    F.avg_pool2d: _avg_pool2d,
+    torch.addcmul: lambda offset, x, factor: x * factor + offset,
+    Tensor.chunk: _chunk,
+    **{operation: _as_reshape(operation) for operation in (Tensor.flatten, Tensor.unflatten, torch.unflatten)},
+}

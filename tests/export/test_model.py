@@ -1,0 +1,146 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+import darknet_py
+from darknet_py import DarknetError, Detector
+from darknet_py.cfg.dialects import DIALECTS
+from darknet_py.cfg.graph import read_graph
+from darknet_py.export import libraries, tracing
+from darknet_py.export.model import export_onnx
+from darknet_py.parity.seeded import seeded_network
+from darknet_py.placement import to_batch
+
+from ..parity.miniatures import COUNT, miniature
+from ..support import (
+    IN_CI,
+    ROOT,
+    SHARED,
+    as_rows,
+    conv,
+    detector_cfg,
+    needs_shared,
+    net,
+    noise,
+    section,
+    unmatched,
+    write_cfg,
+    write_model,
+)
+
+
+def run(path, images):
+    return libraries.session(Path(path).read_bytes()).run(None, {"images": images.numpy()})
+
+
+@torch.no_grad()
+def assert_equal_to_network(outputs, network, images):
+    expected = network.decode(images) if network.graph.heads else network(images)
+    for ours, theirs in zip(outputs, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("dialect, number", [(d, n) for d in DIALECTS for n in range(COUNT)])
+def test_every_section_in_onnx_runtime(dialect, number, tmp_path):
+    network = seeded_network(read_graph(write_cfg(tmp_path, miniature(dialect, number)), dialect=dialect))
+    export_onnx(network, tmp_path / "net.onnx")
+    onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
+    images = torch.rand(3, *network.graph.input)
+    assert_equal_to_network(run(tmp_path / "net.onnx", images), network, images)
+
+
+@pytest.mark.parametrize(
+    "cfg, side",
+    [
+        (ROOT / "cfgs/yolov3-tiny.cfg", 96),
+        (ROOT / "cfgs/yolov4-tiny.cfg", 96),
+        pytest.param(SHARED / "cfgs/alexeyab/yolov7-tiny.cfg", 64, marks=needs_shared),
+        pytest.param(SHARED / "cfgs/pjreddie/yolov2-tiny.cfg", 64, marks=needs_shared),
+        pytest.param(SHARED / "models/yolo-fastest/yolo-fastest-1.1.cfg", 64, marks=needs_shared),
+        (ROOT / "examples/shapes-yolov1.cfg", None),
+    ],
+    ids=lambda value: getattr(value, "stem", ""),
+)
+def test_the_usual_detectors_in_opencv_5(cfg, side, tmp_path):
+    folder = os.environ.get("DARKNET_OPENCV5")
+    assert folder or not IN_CI, "CI must run the files in OpenCV 5"
+    if not folder:
+        pytest.skip("DARKNET_OPENCV5 does not name a folder with OpenCV 5")
+    network = seeded_network(read_graph(cfg, size=side and (side, side)))
+    images = torch.rand(2, *network.graph.input)
+    files = [tmp_path / name for name in ("net.onnx", "images.npy", "outputs.npz")]
+    export_onnx(network, files[0])
+    np.save(files[1], images)
+    script = Path(__file__).with_name("in_opencv5.py")
+    subprocess.run([sys.executable, script, *files], env=os.environ | {"PYTHONPATH": folder}, check=True)
+    assert_equal_to_network(list(np.load(files[2]).values()), network, images)
+
+
+def test_the_command_and_the_files_interface(cli, model, tmp_path):
+    (tmp_path / "my.names").write_text('a "cat"\n猫\n', encoding="utf-8")
+    status, out, err = cli("export", *model, "out/net.onnx", "--names", "my.names", "--dialect", "pjreddie")
+    assert (status, "warning" in err) == (0, False) and "matches the network" in out
+    session = libraries.session((tmp_path / "out/net.onnx").read_bytes())
+    assert [(port.name, port.type, port.shape) for port in (*session.get_inputs(), *session.get_outputs())] == [
+        ("images", "tensor(float)", ["batch", 3, 32, 48]),
+        ("boxes", "tensor(float)", ["batch", 192, 4]),
+        ("scores", "tensor(float)", ["batch", 192, 2]),
+    ]
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert (json.loads(metadata["names"]), metadata["resize"]) == (['a "cat"', "猫"], "letterbox")
+
+
+def test_a_net_without_a_head_has_one_output(cli, tmp_path):
+    assert cli("export", *write_model(tmp_path, net() + conv(5) + section("avgpool")), "net.onnx")[0] == 0
+    (port,) = libraries.session((tmp_path / "net.onnx").read_bytes()).get_outputs()
+    assert (port.name, port.shape) == ("output", ["batch", 5, 1, 1])
+
+
+@pytest.mark.parametrize("kind", ["default", "greedynms", "diounms"])
+@pytest.mark.parametrize("threshold", [0.3, 1])
+def test_nms_in_the_file_finds_what_the_detector_finds(kind, threshold, cli, tmp_path):
+    files = write_model(tmp_path, detector_cfg(nms_kind=kind, beta_nms=0.9))
+    status, _, err = cli("export", *files, "net.onnx", "--nms", 0.3, "-thresh", threshold)
+    assert (status, "warning" in err) == (0, False)
+    detector, pictures = Detector(*files, device="cpu", nms=0.3), [noise(seed=seed) for seed in range(3)]
+    *_, rows = run(tmp_path / "net.onnx", to_batch(pictures, detector.graph)[0].contiguous())
+    assert (len(rows) > 30) == (threshold < 1) and (np.diff(rows[:, 2]) <= 0).all()
+    for index, found in enumerate(detector(pictures, threshold)):
+        assert unmatched(rows[rows[:, 0] == index, 1:], as_rows(found)) == 0
+
+
+def test_a_file_that_fails_its_check_is_not_written(cli, model, tmp_path, monkeypatch):
+    monkeypatch.setitem(tracing._RESPELLED, torch.Tensor.sigmoid, torch.tanh)
+    (tmp_path / "net.onnx").write_text("earlier")
+    status, _, err = cli("export", *model, "net.onnx")
+    assert status == 1 and "differs from the network" in err
+    assert (tmp_path / "net.onnx").read_text() == "earlier"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "net.onnx"]
+
+
+def test_mistakes(cli, model, tmp_path, monkeypatch):
+    cfg, weights = model
+    assert "must end in .onnx" in cli("export", cfg, "net.onnx", weights)[2]
+    assert "Add --nms" in cli("export", *model, "net.onnx", "-thresh", 0.5)[2]
+    assert "no detection head" in cli("export", *write_model(tmp_path, net() + conv(4)), "net.onnx", "--nms")[2]
+    with pytest.raises(DarknetError, match="from 0 to 1"):
+        export_onnx(darknet_py.load(*model), "net.onnx", nms=45)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "pip install '.[export]'" in cli("export", *model, "net.onnx")[2]
+    monkeypatch.setattr(tracing, "MAX_WEIGHT_BYTES", 100)
+    assert "has room for 100" in cli("export", *model, "net.onnx")[2]
+    assert not (tmp_path / "net.onnx").exists()
+
+
+def test_a_net_in_training_is_exported_for_inference_and_left_as_it_was(model, tmp_path):
+    network, images = darknet_py.load(*model).train(), torch.rand(1, 3, 32, 48)
+    export_onnx(network, tmp_path / "net.onnx")
+    assert all(module.training for module in network.modules())
+    assert_equal_to_network(run(tmp_path / "net.onnx", images), darknet_py.load(*model), images)
