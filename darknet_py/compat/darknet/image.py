@@ -14,7 +14,7 @@ from ...cfg.layer import Shape
 from ...errors import DarknetError
 from ...files import StrPath
 from ...images import to_pixels
-from ...placement import Placement
+from ...placement import LETTERBOX, STRETCH, _scaled_size
 from ...weights import Floats
 
 CPath = StrPath | bytes
@@ -83,17 +83,18 @@ def rgbgr_image(image: IMAGE) -> None:
     values[:3] = values[:3].flip(0)
 
 
-def placement_of(width: int, height: int, net: Shape, letterbox: bool) -> Placement:
-    return Placement.of(np.empty((height, width, 0), np.uint8), net, letterbox)
+def inner_size(width: int, height: int, net: Shape, letterbox: bool) -> tuple[int, int]:
+    """The width and height that a picture gets inside the net's input."""
+    return _scaled_size(np.empty((height, width, 0), np.uint8), net, LETTERBOX if letterbox else STRETCH)
 
 
 def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Tensor:
     values = planes(image)
     if (image.w, image.h) == (width, height):
         return values
-    inner = placement_of(image.w, image.h, Shape(image.c, height, width), letterbox)
-    resized = functional.interpolate(values[None], (inner.height, inner.width), mode="bilinear", align_corners=True)[0]
-    across, down = width - inner.width, height - inner.height
+    inner = inner_size(image.w, image.h, Shape(image.c, height, width), letterbox)
+    resized = functional.interpolate(values[None], inner[::-1], mode="bilinear", align_corners=True)[0]
+    across, down = width - inner[0], height - inner[1]
     return functional.pad(resized, (across // 2, across - across // 2, down // 2, down - down // 2), value=_GREY)
 
 

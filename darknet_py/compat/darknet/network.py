@@ -17,7 +17,7 @@ from ...placement import to_picture
 from ...weights import read_weights, require_sound
 from ..engine import SCORES, Engine
 from .boxes import DETNUMPAIR, DetectionArray
-from .image import IMAGE, CPath, fitted, floats_at, placement_of
+from .image import IMAGE, CPath, fitted, floats_at, inner_size
 
 _chosen = {"gpu": 0}
 
@@ -58,8 +58,8 @@ class Network(Engine):
         for head in self.heads:
             head.hier_thresh = hier
         net = self.graph.input
-        inner = placement_of(*size, net, letter)
-        magnification = torch.tensor([net.width / inner.width, net.height / inner.height])
+        inner = inner_size(*size, net, letter)
+        magnification = torch.tensor([net.width / inner[0], net.height / inner[1]])
         found = []
         for image in range(len(outputs[0])):
             rows = self.likely_rows(outputs, image, thresh)
