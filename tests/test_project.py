@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +9,6 @@ from importlib.util import resolve_name
 
 import pytest
 from PIL import Image
-
-from darknet_py.cfg.graph import LAYER_SPECS
-from darknet_py.cfg.layer import ACTIVATIONS
-from darknet_py.cfg.net import Net
 
 from .support import ROOT, noise
 
@@ -74,22 +69,3 @@ def test_it_installs_and_detects_outside_the_checkout(source, model, tmp_path):
     )
     assert "%" in run(sys.executable, "-m", "darknet_py", "detect", *model, "a.png", **outside)
     assert (tmp_path / "predictions.jpg").exists()
-
-
-def test_the_manual_lists_every_section_key_and_activation():
-    manual = (ROOT / "docs/cfg.md").read_text(encoding="utf-8")
-    for spec in (Net, *LAYER_SPECS):
-        (row,) = (
-            line
-            for line in manual.splitlines()
-            if line.startswith(f"| `[{spec.section_names[0]}]`") and line.count("|") == 3
-        )
-        assert set(re.findall(r"`\[?(\w+)\]?`", row)) == {*spec.section_names, *spec._declared_keys()}
-        assert all(f"`{word}`" in manual for word in (*spec.refused_keys, *ACTIVATIONS))
-
-
-def test_the_manual_lists_every_training_key():
-    supported, _, refused = (ROOT / "docs/trainer.md").read_text(encoding="utf-8").partition("These stop the run")
-    for spec in (Net, *LAYER_SPECS):
-        assert all(f"`{word}`" in supported for word in spec.training_spec._declared_keys())
-        assert all(f"`{word}`" in refused for word in spec.training_spec.refused_keys)

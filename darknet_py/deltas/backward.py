@@ -10,7 +10,7 @@ from ..cfg.classifying import Logistic, Softmax
 from ..cfg.joining import ScaleChannels, Shortcut
 from ..cfg.layer import Layer
 from ..cfg.pointwise import Dropout, L2Norm, Normalization
-from ..cfg.shaping import LocalAvgpool
+from ..cfg.shaping import Crop, LocalAvgpool
 from ..cfg.weighted import Connected
 from ..nn.module import with_gradient_of
 from ..nn.wiring import Operation
@@ -38,6 +38,11 @@ def _connected(layer: Any, context: Pass, x: Tensor) -> Tensor:
 
 def _passed_straight(layer: Any, context: Pass, x: Tensor) -> Tensor:
     return with_gradient_of(layer(x.detach().float()), x)
+
+
+def _passes_nothing(layer: Any, context: Pass, x: Tensor) -> Tensor:
+    y: Tensor = layer(x.detach())
+    return y
 
 
 def _normalization(layer: Any, context: Pass, x: Tensor) -> Tensor:
@@ -75,6 +80,7 @@ def _dropout(layer: Any, context: Pass, x: Tensor) -> Tensor:
 _RULES: dict[type[Layer], Callable[..., Tensor]] = {
     Connected: _connected,
     **dict.fromkeys((Softmax, Logistic, L2Norm), _passed_straight),
+    Crop: _passes_nothing,
     Normalization: _normalization,
     LocalAvgpool: _local_avgpool,
     ScaleChannels: _scale_channels,

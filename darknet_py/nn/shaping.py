@@ -70,7 +70,7 @@ class Crop(LayerModule[specs.Crop]):
         height = x.shape[2] * spec.crop_height // spec.input.height  # as when training changes the size
         width = x.shape[3] * spec.crop_width // spec.input.width
         if self.training:
-            return self._random_part(x.detach(), height, width)
+            return self._random_part(x, height, width)
         top, left = (x.shape[2] - height) // 2, (x.shape[3] - width) // 2
         return self._adjusted(x[:, :, top : top + height, left : left + width])
 

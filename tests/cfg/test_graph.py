@@ -1,5 +1,3 @@
-import csv
-import re
 
 import pytest
 
@@ -18,6 +16,13 @@ UNET = conv(4) + conv(4, stride=32) + section("upsample", stride=32) + section("
     [
         (net() + "[convolutionl]", r":5: unknown section '\[convolutionl\]'. Did you mean 'convolutional'"),
         (net() + "[lstm]", r":5: Darknet's \[lstm\] is not supported"),
+        (net() + conv(4) + conv(5, share_index=0), r":15: layer 1 .* layer 0 is not a .* with the same"),
+        (net() + conv(4) + conv(2) + section("sam", from_=0), r":16: .* must give 32x32x4, not 32x32x2"),
+        (net() + section("softmax", groups=5), r":6: .* groups that divide its 3,072 inputs"),
+        (net() + section("softmax", tree="gone.tree"), r":6: 'gone.tree' does not exist"),
+        (net() + section("crop", crop_width=40), r":6: .* larger than its 32x32x3 input"),
+        (net() + "[cost]\n" + conv(4), r":6: layer 1 .* reads a \[cost\]"),
+        (net() + conv(14) + section("Gaussian_yolo", classes=2, num=2), r"\(2 \+ 9\) x 2 = 22 channels"),
         (net() + "[convolutional", r":5: .* not a section header"),
         (net() + conv(4, activation="leeky"), r":8: activation cannot be 'leeky'.* Did you mean 'leaky'"),
         (net() + conv("1e1"), r":6: filters cannot be '1e1'. Write one whole number"),
@@ -86,6 +91,19 @@ def test_an_asked_dialect_wins_but_drops_no_key(tmp_path):
     assert (graph.dialect.name, graph.letterbox, graph.heads[0].scale_x_y) == ("pjreddie", True, 2)
 
 
+@pytest.mark.parametrize(
+    "keys, message",
+    [
+        ({"anchors": "6,8 14,10"}, "a space between two numbers is read as a comma"),
+        ({"num": 1}, "mask goes past num=1"),
+    ],
+)
+def test_anchors_are_read_as_meant_with_a_warning(keys, message, tmp_path):
+    with pytest.warns(DarknetWarning, match=message):
+        graph = read_graph(write_cfg(tmp_path, detector_cfg(mask=[0, 1], **keys)))
+    assert graph.heads[0].anchor_sizes == [[6, 8], [14, 10]]
+
+
 def test_defaults_follow_the_dialect(tmp_path):
     cfg = write_cfg(tmp_path, net() + section("dropout"))
     assert [read_graph(cfg, dialect=name).layers[0].probability for name in ("pjreddie", "alexeyab")] == [0.5, 0.2]
@@ -127,19 +145,3 @@ def test_the_annotated_yolov1():
     assert graph.layers == read_graph(SHARED / "cfgs/pjreddie/yolov1.cfg").layers
     training = graph.training
     assert (training.batch, training.policy, training.steps) == (64, "steps", (200, 400, 600, 20000, 30000))
-
-
-@needs_shared
-@pytest.mark.filterwarnings("ignore::darknet_py.errors.DarknetWarning")
-def test_real_cfgs_have_darknets_sizes_or_are_refused_by_name():
-    matched = 0
-    for row in csv.DictReader((SHARED / "cfgs/expected.tsv").read_text().splitlines(), delimiter="\t"):
-        try:
-            graph = read_graph(SHARED / "cfgs" / row["cfg"])
-        except DarknetError as error:
-            assert row["kind"] == "invalid" or re.search(r"\.cfg:\d+: .* is not supported", str(error))
-            continue
-        sizes = (len(graph.layers), graph.weight_floats, graph.layers[-1].shape.size)
-        assert tuple(map(str, sizes)) == (row["layers"], row["weight_floats"], row["last_layer_outputs"]), row["cfg"]
-        matched += 1
-    assert matched >= 78

@@ -39,7 +39,9 @@ def local(r, dialect):
 
 def maxpool(r, dialect):
     size = r.choice([2, 3, 4, 5])
-    padded = section("maxpool", size=size, stride=r.choice([1, 2, 3]), padding=r.randint(0, min(size + 1, 2 * size - 2)))
+    padded = section(
+        "maxpool", size=size, stride=r.choice([1, 2, 3]), padding=r.randint(0, min(size + 1, 2 * size - 2))
+    )
     return section("upsample", stride=3) + padded + section("maxpool", size=r.choice([2, 3, 9]), stride=r.randint(1, 2))
 
 
