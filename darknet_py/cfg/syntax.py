@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from ..errors import DarknetError, quoted, warn
+from ..errors import DarknetError, OnError, fail, quoted, warn
 from ..files import StrPath, read_lines
 
 MAX_MEGABYTES = 4
@@ -46,7 +46,7 @@ class Section:
         ]
 
 
-def read_sections(path: StrPath) -> list[Section]:
+def read_sections(path: StrPath, on_error: OnError = fail) -> list[Section]:
     sections: list[Section] = []
     oddities: list[str] = []
     for number, line in enumerate(read_lines(path, "cfg file", MAX_MEGABYTES), 1):
@@ -55,7 +55,7 @@ def read_sections(path: StrPath) -> list[Section]:
         if not code:
             continue
         if code.startswith("["):
-            sections.append(Section(str(path), number, _section_name(code, f"{path}:{number}")))
+            sections.append(Section(str(path), number, _section_name(code, f"{path}:{number}", on_error)))
             if len(sections) > MAX_LAYERS + 1:
                 raise DarknetError(f"{path}:{number}: a cfg may have at most {MAX_LAYERS:,} layers. Remove some.")
         elif not sections and code.startswith("<"):
@@ -88,7 +88,8 @@ def write_sections(sections: list[Section]) -> str:
     )
 
 
-def _section_name(code: str, place: str) -> str:
+def _section_name(code: str, place: str, on_error: OnError) -> str:
     if not code.endswith("]"):
-        raise DarknetError(f"{place}: {quoted(code)} is not a section header. Write [name] on a line of its own.")
+        on_error(DarknetError(f"{place}: {quoted(code)} is not a section header. Write [name] on a line of its own."))
+        return code[1:].partition("]")[0].strip()
     return code[1:-1].strip()

@@ -27,6 +27,10 @@ class Dataset:
     def labels(self, index: int) -> Floats:
         return self.rows[self.starts[index] : self.starts[index + 1]]
 
+    def counts(self, classes: int) -> NDArray[np.int64]:
+        """The boxes of each class."""
+        return np.bincount(self.rows[:, 0].astype(np.int64), minlength=classes)[:classes]
+
     @property
     def summary(self) -> str:
         negatives = int((np.diff(self.starts) == 0).sum())

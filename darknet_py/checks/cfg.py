@@ -1,0 +1,191 @@
+"""Reads a cfg on past its errors, without reporting those that only follow from an earlier one."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ..cfg.dialects import PJREDDIE, Dialect, dialect_named
+from ..cfg.graph import Graph, infer_dialect, place_layer, read_graph, size_advice, spec_for
+from ..cfg.heads import Head
+from ..cfg.layer import IMAGE, Layer, Shape, SizeError
+from ..cfg.net import Net
+from ..cfg.spec import Spec
+from ..cfg.syntax import Option, Section, read_sections
+from ..cfg.values import MAX_INT
+from ..errors import DarknetError, OnError
+from .findings import Findings
+
+S = TypeVar("S", bound=Spec)
+_USUAL_INPUT = {"width": "416", "height": "416", "channels": "3"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    graph: Graph  # with defaults for the bad values, and a pass-through for each bad layer
+    is_sound: bool  # its layers are the cfg's
+    guessed: frozenset[tuple[int, str]]  # the section's line and the key of each bad value
+
+    def is_guessed(self, spec: Spec, *keys: str) -> bool:
+        return any((spec.section.line, key) in self.guessed for key in keys)
+
+
+def check_cfg(
+    path: str, weights: str | None, dialect: str | None, findings: Findings, on_untrainable: OnError
+) -> Reading | None:
+    reading, refusals = None, list[DarknetError]()
+    with findings.attempt():
+        sections = read_sections(path, findings.error)
+        with findings.attempt(refusals.append):
+            read_graph(path, dialect=dialect)
+        if sections[0].name in Net.section_names and len(sections) > 1:
+            trial = _Reader(PJREDDIE, Findings(), lambda _: None).read(sections).graph
+            chosen, reason = (dialect_named(dialect), "as asked") if dialect else _dialect_of(trial, weights)
+            reading = _Reader(chosen, findings, on_untrainable).read(sections)
+            reading = replace(reading, graph=replace(reading.graph, dialect_reason=reason))
+    if refusals and (reading is None or reading.is_sound):  # whatever stops the other commands must be reported
+        findings.error(refusals[0])
+        return reading and replace(reading, is_sound=False)
+    return reading
+
+
+def read_past_errors(spec: type[S], section: Section, dialect: Dialect, on_error: OnError, **context: Any) -> S:
+    """Each key that an error points at is reported and left out. Raises if an error points at none."""
+    while True:
+        try:
+            return spec.read(section, dialect, **context)
+        except DarknetError as error:
+            key = _key_at_fault(section, error)
+            if key is None:
+                raise
+            on_error(error)
+            section = _without(section, key)
+
+
+def _key_at_fault(section: Section, error: DarknetError) -> str | None:
+    return next((key for key in section.options if str(error).startswith(f"{section.place(key)}: ")), None)
+
+
+def _without(section: Section, key: str) -> Section:
+    return replace(section, options={name: option for name, option in section.options.items() if name != key})
+
+
+def _dialect_of(graph: Graph, weights: str | None) -> tuple[Dialect, str]:
+    with suppress(DarknetError):  # bad weights are reported in their turn
+        return infer_dialect(graph, weights)
+    return infer_dialect(graph, None)
+
+
+class _Reader:
+    def __init__(self, dialect: Dialect, findings: Findings, on_untrainable: OnError) -> None:
+        self._dialect, self._findings, self._on_untrainable = dialect, findings, on_untrainable
+        self._shapes: dict[int, Shape] = {}
+        self._floats = 0
+        self._guessed: set[tuple[int, str]] = set()
+        self._is_sound = True
+        self._sizes_in_doubt = False
+        self._channels_in_doubt: set[int] = set()
+        self._size_error: SizeError | None = None
+        self._buildable: list[Section] = []  # but for the input's size
+
+    def read(self, sections: list[Section]) -> Reading:
+        net = self._net(sections[0])
+        self._shapes[IMAGE] = Shape(net.channels, net.height, net.width)
+        self._buildable.append(net.section)
+        layers = tuple(self._layer(section, index) for index, section in enumerate(sections[1:]))
+        if self._size_error:
+            self._findings.error(f"{self._size_error} {size_advice(self._buildable)}")
+        return Reading(Graph(net, layers), self._is_sound, frozenset(self._guessed))
+
+    def _net(self, section: Section) -> Net:
+        """Each key of the input is required, so a bad one gets a stand-in before the next can be seen."""
+        for key, usual in _USUAL_INPUT.items():
+            others = {name: Option(value, 0, False) for name, value in _USUAL_INPUT.items() if name != key}
+            alone = {name: option for name, option in section.options.items() if name == key}
+            try:
+                Net.read(replace(section, options=others | alone), self._dialect)
+            except DarknetError as error:
+                self._findings.error(error)
+                self._doubt(IMAGE)
+                section = replace(section, options=section.options | {key: Option(usual, section.line, False)})
+        return self._spec(Net, section)
+
+    def _layer(self, section: Section, index: int) -> Layer:
+        reported = self._findings.counts["error"]
+        try:
+            layer = self._spec(spec_for(section), section, index=index, shapes=self._shapes)
+        except DarknetError as error:
+            if str(error).startswith(f"{section.place()}: ") and not self._has_guesses(section):
+                self._findings.error(error)
+            self._doubt(index)
+            return self._pass_through(section, index)
+        defaults = [
+            layer.settings().get(key)
+            for key in section.options.keys() - layer.section.options.keys()
+            if key != "anchors" and key not in layer.training_spec.known_keys()
+        ]
+        is_guessed = not all(isinstance(value, str | float) for value in defaults)  # those shape nothing
+        try:
+            place_layer(layer, self._shapes, self._floats)
+        except DarknetError as error:
+            return self._misfit(layer, error, is_guessed)
+        self._floats += layer.weight_floats
+        self._buildable.append(layer.section)
+        if is_guessed:
+            self._doubt(index)
+        elif self._inherits_doubt(layer) and not layer.arrays:
+            self._channels_in_doubt.add(index)
+        for oddity in () if self._findings.counts["error"] > reported else layer.oddities():
+            self._findings.warning(oddity)
+        return layer
+
+    def _misfit(self, layer: Layer, error: DarknetError, is_guessed: bool) -> Layer:
+        if not isinstance(error, SizeError):
+            if not (is_guessed or self._inherits_doubt(layer)):
+                self._findings.error(error)
+        elif not (is_guessed or self._sizes_in_doubt):
+            self._size_error = error
+        stand_in = self._pass_through(layer.section, layer.index)
+        if isinstance(error, SizeError):
+            self._buildable[-1] = layer.section
+        if isinstance(layer, Head):  # nothing is worked out from its shape, and its classes are needed
+            return layer
+        self._doubt(layer.index)
+        return stand_in
+
+    def _spec(self, spec: type[S], section: Section, **context: Any) -> S:
+        for oddity in spec.unknown_keys(section):
+            self._findings.warning(oddity)
+
+        def on_training_error(error: DarknetError) -> None:
+            key = _key_at_fault(section, error)
+            self._guessed.add((section.line, key or ""))
+            (self._on_untrainable if key in training.refused_keys else self._findings.error)(error)
+
+        def on_error(error: DarknetError) -> None:
+            self._guessed.add((section.line, _key_at_fault(section, error) or ""))
+            self._is_sound = False
+            self._findings.error(error)
+
+        training = spec.training_spec or Spec
+        first = read_past_errors(spec, section, self._dialect, on_error, **context)
+        rest = read_past_errors(training, first.section, self._dialect, on_training_error)
+        return replace(first, section=rest.section)
+
+    def _has_guesses(self, section: Section) -> bool:
+        return any((section.line, key) in self._guessed for key in section.options)
+
+    def _inherits_doubt(self, layer: Layer) -> bool:
+        with suppress(DarknetError):  # a bad reference is the layer's own error
+            return not self._channels_in_doubt.isdisjoint(layer.sources)
+        return False
+
+    def _doubt(self, index: int) -> None:
+        self._is_sound, self._sizes_in_doubt = False, True
+        self._channels_in_doubt.add(index)
+
+    def _pass_through(self, section: Section, index: int) -> Layer:
+        plain = Section(section.path, section.line, "maxpool")  # of size 1
+        self._is_sound = False
+        self._shapes[index] = self._shapes[index - 1]
+        self._buildable.append(plain)
+        return spec_for(plain).read(plain, self._dialect, index=index, shapes=self._shapes)

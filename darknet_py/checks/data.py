@@ -1,0 +1,123 @@
+"""The problems of a .data file and of everything that it names."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+
+from ..cfg.dialects import PJREDDIE
+from ..cfg.graph import Graph
+from ..cfg.learning import HeadLearning
+from ..data.classified import ClassifiedPictures, read_classified
+from ..data.datafile import DataFile, read_data_section
+from ..data.dataset import Dataset, read_dataset
+from ..errors import counted, quoted
+from ..names import choose_names, read_names
+from .cfg import read_past_errors
+from .findings import Findings
+
+_ROUNDING = 1e-3  # labels with few decimals reach this far outside
+
+
+@dataclass
+class Survey:
+    lists: dict[str, Dataset | ClassifiedPictures] = field(default_factory=dict)  # by their key
+    names: tuple[str, ...] = ()
+
+    @property
+    def pictures(self) -> list[str]:
+        return list(dict.fromkeys(picture for dataset in self.lists.values() for picture in dataset.pictures))
+
+
+def check_data(path: str, graph: Graph | None, classes: int | None, findings: Findings) -> Survey:
+    """`graph` and `classes` are None where the cfg does not tell them."""
+    survey = Survey()
+    with findings.attempt():
+        data = read_past_errors(DataFile, read_data_section(path), PJREDDIE, findings.error)
+        keys = ("train", "valid") if data.valid != data.train else ("train",)
+        if graph and not graph.heads:
+            _read_classes(data, keys, graph, survey, findings)
+        elif graph or not data.labels:
+            _read_boxes(data, keys, graph, classes, survey, findings)
+        for advice in _overlap_advice(survey):
+            findings.warning(advice)
+        _check_backup(data, findings)
+    return survey
+
+
+def _read_classes(data: DataFile, keys: tuple[str, ...], graph: Graph, survey: Survey, findings: Findings) -> None:
+    for key in keys:
+        with findings.attempt():
+            survey.lists[key] = dataset = read_classified(data, key, graph, findings.error)
+            survey.names = dataset.class_labels
+
+
+def _read_boxes(
+    data: DataFile, keys: tuple[str, ...], graph: Graph | None, classes: int | None, survey: Survey, findings: Findings
+) -> None:
+    if graph and classes:
+        with findings.attempt():
+            data.require_classes(graph)
+    if data.names_file:
+        with findings.attempt():
+            file = data.find("names")
+            survey.names = read_names(file)
+            for name in (name for name, times in Counter(survey.names).items() if times > 1):
+                findings.warning(f"{file}: several classes are named {quoted(name)}. Name them apart.")
+            if graph and classes:
+                choose_names(file, classes, graph.path, graph.path)
+    classes = classes or data.classes
+    survey.names += tuple(map(str, range(len(survey.names), classes)))
+    for key in keys:
+        with findings.attempt():
+            dialect = graph.dialect if graph else PJREDDIE
+            survey.lists[key] = dataset = read_dataset(data.find(key), classes, dialect, findings.error)
+            for advice in _box_advice(dataset, graph if key == "train" else None, survey.names[:classes]):
+                findings.warning(f"{dataset.path}: {advice}")
+    if graph and classes and data.difficult:
+        with findings.attempt():
+            data.validation(graph, findings.error)
+
+
+def _box_advice(dataset: Dataset, trained: Graph | None, names: tuple[str, ...]) -> Iterator[str]:
+    rows, per_picture = dataset.rows, np.diff(dataset.starts)
+    owners = np.arange(len(dataset)).repeat(per_picture)
+
+    def some(chosen: np.ndarray, text: str) -> Iterator[str]:
+        if len(pictures := owners[chosen]):
+            yield f"{counted(len(pictures), 'box', 'boxes')} {text}, as for {dataset.pictures[pictures[0]]}."
+
+    reach = np.abs(rows[:, 1:3] - 0.5) + rows[:, 3:] / 2 - 0.5
+    yield from some(reach.max(1) > _ROUNDING, "partly outside the picture, which training clips")
+    order = np.lexsort((rows[:, 1:].sum(1), owners))
+    yield from some(order[1:][(np.diff(rows[order], axis=0) == 0).all(1) & (np.diff(owners) == 0)], "written twice")
+    if not trained:
+        return
+    pixels = rows[:, 3:] * (trained.net.width, trained.net.height)
+    yield from some(pixels.min(1) < 1, "under a pixel across at the net's size, which is too small to learn")
+    most = cast(HeadLearning, trained.heads[-1].learning).max_boxes
+    surplus = np.arange(len(rows)) - dataset.starts[owners] >= most
+    yield from some(surplus, f"past the {most} that a picture is trained on (raise max= in the heads)")
+    absent = np.flatnonzero(dataset.counts(len(names)) == 0)
+    if len(absent) and len(rows):
+        yield f"there is no box for {len(absent):,} of the classes, such as {quoted(names[absent[0]])}."
+
+
+def _overlap_advice(survey: Survey) -> Iterator[str]:
+    if len(survey.lists) == 2:
+        train, valid = survey.lists.values()
+        trained = set(map(os.path.abspath, train.pictures))
+        if both := [picture for picture in valid.pictures if os.path.abspath(picture) in trained]:
+            yield f"{valid.path}: {counted(len(both), 'picture')} also in {train.path}, such as {both[0]}: scores will flatter."
+
+
+def _check_backup(data: DataFile, findings: Findings) -> None:
+    folder = data.backup_folder().absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        findings.error(
+            f"{data.section.place('backup')}: {nearest} is not a folder that can be written. Choose another."
+        )
