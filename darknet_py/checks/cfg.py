@@ -11,7 +11,6 @@ from ..cfg.layer import IMAGE, Layer, Shape, SizeError
 from ..cfg.net import Net
 from ..cfg.spec import Spec
 from ..cfg.syntax import Option, Section, read_sections
-from ..cfg.values import MAX_INT
 from ..errors import DarknetError, OnError
 from .findings import Findings
 
@@ -79,6 +78,7 @@ class _Reader:
     def __init__(self, dialect: Dialect, findings: Findings, on_untrainable: OnError) -> None:
         self._dialect, self._findings, self._on_untrainable = dialect, findings, on_untrainable
         self._shapes: dict[int, Shape] = {}
+        self._layers: list[Layer] = []
         self._floats = 0
         self._guessed: set[tuple[int, str]] = set()
         self._is_sound = True
@@ -91,10 +91,11 @@ class _Reader:
         net = self._net(sections[0])
         self._shapes[IMAGE] = Shape(net.channels, net.height, net.width)
         self._buildable.append(net.section)
-        layers = tuple(self._layer(section, index) for index, section in enumerate(sections[1:]))
+        for index, section in enumerate(sections[1:]):
+            self._layers.append(self._layer(section, index))
         if self._size_error:
             self._findings.error(f"{self._size_error} {size_advice(self._buildable)}")
-        return Reading(Graph(net, layers), self._is_sound, frozenset(self._guessed))
+        return Reading(Graph(net, tuple(self._layers)), self._is_sound, frozenset(self._guessed))
 
     def _net(self, section: Section) -> Net:
         """Each key of the input is required, so a bad one gets a stand-in before the next can be seen."""
@@ -112,7 +113,7 @@ class _Reader:
     def _layer(self, section: Section, index: int) -> Layer:
         reported = self._findings.counts["error"]
         try:
-            layer = self._spec(spec_for(section), section, index=index, shapes=self._shapes)
+            layer = self._spec(spec_for(section), section, **self._context(index))
         except DarknetError as error:
             if str(error).startswith(f"{section.place()}: ") and not self._has_guesses(section):
                 self._findings.error(error)
@@ -188,4 +189,7 @@ class _Reader:
         self._is_sound = False
         self._shapes[index] = self._shapes[index - 1]
         self._buildable.append(plain)
-        return spec_for(plain).read(plain, self._dialect, index=index, shapes=self._shapes)
+        return spec_for(plain).read(plain, self._dialect, **self._context(index))
+
+    def _context(self, index: int) -> dict[str, Any]:
+        return {"index": index, "shapes": self._shapes, "layers_so_far": self._layers}

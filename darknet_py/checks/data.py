@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -60,7 +60,7 @@ def _read_boxes(
 ) -> None:
     if graph and classes:
         with findings.attempt():
-            data.require_classes(graph)
+            replace(data, names_file="").require_classes(graph)  # for which wrong names are only a warning
     if data.names_file:
         with findings.attempt():
             file = data.find("names")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..cfg.graph import Graph
-from ..cfg.heads import AnchoredHead, Yolo
+from ..cfg.heads import AnchoredHead, MaskedHead
 from ..cfg.trainable import layer_problems
 from ..cfg.training import Training, schedule_problems
 from ..cfg.weighted import Convolutional
@@ -64,13 +64,13 @@ def _head_advice(graph: Graph) -> Iterator[DarknetError]:
     heads = [head for head in graph.heads if isinstance(head, AnchoredHead)]
     for head in heads:
         feeder = graph.layers[head.index - 1]
-        usual = "logistic" if isinstance(head, Yolo) and head.new_coords else "linear"
+        usual = "logistic" if getattr(head, "new_coords", False) else "linear"
         if isinstance(feeder, Convolutional) and feeder.activation != usual:
             yield feeder.problem(
                 f"activation={feeder.activation} limits what the head can predict. Write {usual} to train it.",
                 "activation",
             )
-        if isinstance(head, Yolo) and head.mask and head.anchors and heads[0].anchors not in ((), head.anchors):
+        if isinstance(head, MaskedHead) and head.mask and head.anchors and heads[0].anchors not in ((), head.anchors):
             yield head.problem(
                 f"its anchors are not those at {heads[0].section.place('anchors')}, so a box may be given to several "
                 "heads or to none. Write the same in each.",

@@ -12,9 +12,10 @@ from ..cfg.graph import Graph
 from ..cfg.spec import Spec, key, names
 from ..cfg.syntax import Section, warn_of
 from ..cfg.values import positive
-from ..errors import DarknetError, OnError, fail, quoted
+from ..errors import DarknetError, OnError, fail, quoted, warn
 from ..files import StrPath, decoded, read_lines
 from ..inputs import locate, spellings
+from ..names import choose_names
 from .dataset import Dataset, read_dataset
 
 _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
@@ -66,6 +67,11 @@ class DataFile(Spec):
                 f"{self.section.place('classes')}: classes={self.classes}, but "
                 f"{graph.heads[0].section.place('classes')} has classes={graph.classes}. Make them equal."
             )
+        if names_file := self.names_file and locate(self.names_file, self.section.path):
+            try:
+                choose_names(names_file, graph.classes, graph.path, graph.path)
+            except DarknetError as error:  # training needs no names, but using its result will
+                warn(str(error))
 
     def validation(self, graph: Graph, on_error: OnError = fail) -> tuple[Dataset, Dataset | None]:
         """The `valid` pictures, and the boxes in them that are neither hits nor misses."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..cfg.graph import Graph
-from ..cfg.heads import AnchoredHead, Head, Yolo
+from ..cfg.heads import AnchoredHead, Head, MaskedHead
 from ..cfg.layer import Layer
 from ..cfg.training import Training
 from .editing import Edit
@@ -76,7 +76,7 @@ def _warm_up(options: Training, iterations: int) -> list[tuple[int, float]]:
 
 
 def _has_masks(graph: Graph) -> bool:
-    return all(isinstance(head, Yolo) and head.mask for head in graph.heads)
+    return all(isinstance(head, MaskedHead) and head.mask for head in graph.heads)
 
 
 def _feeder(graph: Graph, head: Head) -> Layer:

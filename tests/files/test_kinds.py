@@ -213,6 +213,7 @@ def test_a_size_at_which_a_route_disagrees(project, cli):
 def test_a_names_file_of_the_wrong_length(project, cli):
     write({"obj.names": "cat\ndog\nbird\n"})
     assert all("3 names, but net.cfg has classes=2" in said for said in refusals(cli, ("detect", "map", "check")))
+    assert "warning: obj.names: 3 names" in cli(*COMMANDS["train"])[2]
 
 
 def test_cfg_and_weights_swapped(project, cli):

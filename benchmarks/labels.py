@@ -1,0 +1,41 @@
+"""`check` and `new` on 100,000 generated label files: python -m benchmarks.labels"""
+
+import io
+import random
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from .commands import table
+from .models import machine
+
+PICTURES, CLASSES = 100_000, 80
+
+
+def write_data_set(folder):
+    """Seven boxes a picture on average, as in COCO."""
+    r, picture = random.Random(0), io.BytesIO()
+    Image.effect_noise((64, 48), 40).save(picture, "JPEG")
+    folder.mkdir()
+    for number in range(PICTURES):
+        boxes = (
+            [r.uniform(0.2, 0.8), r.uniform(0.2, 0.8), r.uniform(0.02, 0.4), r.uniform(0.02, 0.4)]
+            for _ in range(r.randint(1, 13))
+        )
+        rows = (f"{r.randrange(CLASSES)} {x:f} {y:f} {w:f} {h:f}\n" for x, y, w, h in boxes)
+        (folder / f"{number}.txt").write_text("".join(rows))
+        (folder / f"{number}.jpg").write_bytes(picture.getvalue())
+
+
+def main():
+    print(f"{machine()}\n\n| Process | Seconds | Peak MB |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        write_data_set(Path(folder, "images"))
+        cli = ["-m", "darknet_py"]
+        table({"`new`, 100,000 label files": [*cli, "new", "yolov4-tiny", "a", "--pictures", "images"]}, 1, folder)
+        table({"`check`, 100,000 label files": [*cli, "check", "a.cfg", "--data", "a.data"]}, 3, folder)
+
+
+if __name__ == "__main__":
+    main()
