@@ -31,16 +31,15 @@ class Reading:
 def check_cfg(
     path: str, weights: str | None, dialect: str | None, findings: Findings, on_untrainable: OnError
 ) -> Reading | None:
-    reading, refusals = None, list[DarknetError]()
+    graph, reading, refusals = None, None, list[DarknetError]()
     with findings.attempt():
         sections = read_sections(path, findings.error)
         with findings.attempt(refusals.append):
-            read_graph(path, dialect=dialect)
+            graph = read_graph(path, dialect=dialect)
         if sections[0].name in Net.section_names and len(sections) > 1:
-            trial = _Reader(PJREDDIE, Findings(), lambda _: None).read(sections).graph
-            chosen, reason = (dialect_named(dialect), "as asked") if dialect else _dialect_of(trial, weights)
-            reading = _Reader(chosen, findings, on_untrainable).read(sections)
-            reading = replace(reading, graph=replace(reading.graph, dialect_reason=reason))
+            graph = graph or _Reader(PJREDDIE, Findings(), lambda _: None).read(sections).graph
+            chosen, reason = (dialect_named(dialect), "as asked") if dialect else _dialect_of(graph, weights)
+            reading = _Reader(chosen, findings, on_untrainable).read(sections, reason)
     if refusals and (reading is None or reading.is_sound):  # whatever stops the other commands must be reported
         findings.error(refusals[0])
         return reading and replace(reading, is_sound=False)
@@ -68,6 +67,11 @@ def _without(section: Section, key: str) -> Section:
     return replace(section, options={name: option for name, option in section.options.items() if name != key})
 
 
+def _may_shape(layer: Layer, key: str) -> bool:
+    """Words, fractions, anchors and training keys change no shape."""
+    return key != "anchors" and not isinstance(layer.settings().get(key, ""), str | float)
+
+
 def _dialect_of(graph: Graph, weights: str | None) -> tuple[Dialect, str]:
     with suppress(DarknetError):  # bad weights are reported in their turn
         return infer_dialect(graph, weights)
@@ -87,7 +91,7 @@ class _Reader:
         self._size_error: SizeError | None = None
         self._buildable: list[Section] = []  # but for the input's size
 
-    def read(self, sections: list[Section]) -> Reading:
+    def read(self, sections: list[Section], dialect_reason: str = "") -> Reading:
         net = self._net(sections[0])
         self._shapes[IMAGE] = Shape(net.channels, net.height, net.width)
         self._buildable.append(net.section)
@@ -95,7 +99,7 @@ class _Reader:
             self._layers.append(self._layer(section, index))
         if self._size_error:
             self._findings.error(f"{self._size_error} {size_advice(self._buildable)}")
-        return Reading(Graph(net, tuple(self._layers)), self._is_sound, frozenset(self._guessed))
+        return Reading(Graph(net, tuple(self._layers), dialect_reason), self._is_sound, frozenset(self._guessed))
 
     def _net(self, section: Section) -> Net:
         """Each key of the input is required, so a bad one gets a stand-in before the next can be seen."""
@@ -111,20 +115,14 @@ class _Reader:
         return self._spec(Net, section)
 
     def _layer(self, section: Section, index: int) -> Layer:
-        reported = self._findings.counts["error"]
         try:
             layer = self._spec(spec_for(section), section, **self._context(index))
         except DarknetError as error:
-            if str(error).startswith(f"{section.place()}: ") and not self._has_guesses(section):
+            if not self._has_guesses(section):  # or it only misses a key that was left out
                 self._findings.error(error)
             self._doubt(index)
             return self._pass_through(section, index)
-        defaults = [
-            layer.settings().get(key)
-            for key in section.options.keys() - layer.section.options.keys()
-            if key != "anchors" and key not in layer.training_spec.known_keys()
-        ]
-        is_guessed = not all(isinstance(value, str | float) for value in defaults)  # those shape nothing
+        is_guessed = any(_may_shape(layer, key) for key in section.options.keys() - layer.section.options.keys())
         try:
             place_layer(layer, self._shapes, self._floats)
         except DarknetError as error:
@@ -135,7 +133,7 @@ class _Reader:
             self._doubt(index)
         elif self._inherits_doubt(layer) and not layer.arrays:
             self._channels_in_doubt.add(index)
-        for oddity in () if self._findings.counts["error"] > reported else layer.oddities():
+        for oddity in () if self._has_guesses(section) else layer.oddities():
             self._findings.warning(oddity)
         return layer
 

@@ -111,7 +111,10 @@ def _overlap_advice(survey: Survey) -> Iterator[str]:
         train, valid = survey.lists.values()
         trained = set(map(os.path.abspath, train.pictures))
         if both := [picture for picture in valid.pictures if os.path.abspath(picture) in trained]:
-            yield f"{valid.path}: {counted(len(both), 'picture')} also in {train.path}, such as {both[0]}: scores will flatter."
+            yield (
+                f"{valid.path}: {counted(len(both), 'picture')} also in {train.path}, such as {both[0]}. "
+                "Keep the lists apart, or the scores will be too high."
+            )
 
 
 def _check_backup(data: DataFile, findings: Findings) -> None:

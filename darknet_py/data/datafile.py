@@ -23,7 +23,7 @@ _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
 
 @dataclass(frozen=True, kw_only=True)
 class DataFile(Spec):
-    passive_keys = names("results eval map")
+    passive_keys = names("results eval")
     refused_keys = names("tag")
     refusal = "asks for labels of another kind, which are not supported. Remove it."
 
@@ -33,6 +33,7 @@ class DataFile(Spec):
     difficult: str = key(str, "")
     names_file: str = key(str, "", name="names")
     labels: str = key(str, "")  # a classifier's classes, as they stand in its pictures' paths
+    class_map: str = key(str, "", name="map")
     leaves: str = key(str, "")
     tree: str = key(str, "")
     top: int = key(positive, 1)
@@ -75,6 +76,12 @@ class DataFile(Spec):
 
     def validation(self, graph: Graph, on_error: OnError = fail) -> tuple[Dataset, Dataset | None]:
         """The `valid` pictures, and the boxes in them that are neither hits nor misses."""
+        if (self.class_map and graph.tree) or any("map" in head.section.options for head in graph.heads):
+            section = next((head.section for head in graph.heads if "map" in head.section.options), self.section)
+            raise DarknetError(
+                f"{section.place('map')}: mAP through a class map is not supported. "
+                "Label the pictures with the net's own classes, and remove this line."
+            )
         read = partial(read_dataset, classes=graph.classes, dialect=graph.dialect, on_error=on_error)
         difficult = read(self.find("difficult")) if self.difficult else None
         dataset = read(self.find("valid"))

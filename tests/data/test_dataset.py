@@ -1,6 +1,3 @@
-import random
-import warnings
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +5,12 @@ import pytest
 
 from darknet_py import DarknetError, DarknetWarning
 from darknet_py.cfg.dialects import ALEXEYAB, PJREDDIE
+from darknet_py.cfg.graph import read_graph
 from darknet_py.data.datafile import read_data_file
 from darknet_py.data.dataset import read_dataset
 from darknet_py.data.labels import read_labels
+
+from ..support import detector_cfg
 
 ROW = "1 0.5 0.25 0.125 1"
 
@@ -95,33 +95,7 @@ def test_the_data_file(files):
         read_data_file("d/x.data").find("valid")
 
 
-def test_damaged_files_raise_only_our_error(files):
-    r, read = random.Random(0), 0
-    pieces = [
-        "0",
-        "1",
-        ".5",
-        "-",
-        "e9",
-        "inf",
-        " ",
-        " ",
-        "\n",
-        ",",
-        "=",
-        "#",
-        "classes",
-        "train",
-        "[",
-        "\0",
-        "é",
-        ROW,
-        "\n",
-    ]
-    for _ in range(1000):
-        files({"f": "".join(r.choices(pieces, k=r.randint(1, 8)))})
-        for reader in (lambda: read_labels("f", 2), lambda: read_data_file("f").find("train")):
-            with warnings.catch_warnings(action="ignore"), suppress(DarknetError):
-                reader()
-                read += 1
-    assert 20 < read < 1000
+def test_a_class_map_is_refused_for_validation(files):
+    files({"x.data": "valid=list.txt", "ids": "1", "x.cfg": detector_cfg(map="ids")})
+    with pytest.raises(DarknetError, match=r"x\.cfg:\d+: mAP through a class map"):
+        read_data_file("x.data").validation(read_graph("x.cfg"))

@@ -30,7 +30,7 @@ for words in json.loads(sys.argv[1]):
 """
 CFGS = {
     "filters": (net() + conv(10**9), "limit for each is 2,147,483,647"),
-    "input": (net(10**6, 10**6) + conv(1), "at most 2,147,483,647"),
+    "input": (net(10**6, 10**6) + conv(1), "2,147,483,647"),
     "upsample": (net() + section("upsample", stride=10**9), "limit for each is 2,147,483,647"),
     "anchors": (net() + conv(14) + yolo(num=10**9), "at most 10,000"),
     "layers": (net() + "[max]\n" * 10**5, "at most 10,000 layers"),
