@@ -23,6 +23,7 @@ class Reading:
     graph: Graph  # with defaults for the bad values, and a pass-through for each bad layer
     is_sound: bool  # its layers are the cfg's
     guessed: frozenset[tuple[int, str]]  # the section's line and the key of each bad value
+    stand_ins: tuple[str, ...]  # how a message about a pass-through starts
 
     def is_guessed(self, spec: Spec, *keys: str) -> bool:
         return any((spec.section.line, key) in self.guessed for key in keys)
@@ -85,6 +86,7 @@ class _Reader:
         self._layers: list[Layer] = []
         self._floats = 0
         self._guessed: set[tuple[int, str]] = set()
+        self._stand_ins: list[str] = []
         self._is_sound = True
         self._sizes_in_doubt = False
         self._channels_in_doubt: set[int] = set()
@@ -99,7 +101,12 @@ class _Reader:
             self._layers.append(self._layer(section, index))
         if self._size_error:
             self._findings.error(f"{self._size_error} {size_advice(self._buildable)}")
-        return Reading(Graph(net, tuple(self._layers), dialect_reason), self._is_sound, frozenset(self._guessed))
+        return Reading(
+            Graph(net, tuple(self._layers), dialect_reason),
+            self._is_sound,
+            frozenset(self._guessed),
+            tuple(self._stand_ins),
+        )
 
     def _net(self, section: Section) -> Net:
         """Each key of the input is required, so a bad one gets a stand-in before the next can be seen."""
@@ -185,6 +192,7 @@ class _Reader:
     def _pass_through(self, section: Section, index: int) -> Layer:
         plain = Section(section.path, section.line, "maxpool")  # of size 1
         self._is_sound = False
+        self._stand_ins.append(f"{section.place()}: layer {index} [{plain.name}]")
         self._shapes[index] = self._shapes[index - 1]
         self._buildable.append(plain)
         return spec_for(plain).read(plain, self._dialect, **self._context(index))

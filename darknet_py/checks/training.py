@@ -27,7 +27,8 @@ def check_training(reading: Reading, findings: Findings, on_untrainable: OnError
     if graph.heads or reading.is_sound:
         with findings.attempt(on_untrainable):
             for problem in (*augmentation_problems(graph), *layer_problems(graph)):
-                on_untrainable(problem)
+                if not str(problem).startswith(reading.stand_ins):
+                    on_untrainable(problem)
     if reading.is_sound:
         with findings.attempt(on_untrainable):
             (Sizes if graph.heads else ClassifierSizes)(graph, 0)

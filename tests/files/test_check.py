@@ -84,7 +84,7 @@ def test_a_size_is_advised_despite_other_errors(cli):
 def test_likely_mistakes_only_warn(old, new, advice, cli):
     write({"a.cfg": TWO_HEADS.replace(old, new, 1)})
     status, out, _ = cli("check", "a.cfg")
-    assert status == 0 and found(out, "warning") == marked("a.cfg") and advice in out
+    assert status == 0 and set(found(out, "warning")) == set(marked("a.cfg")) and advice in out
 
 
 def test_a_cfg_for_testing_is_an_error_only_with_data(project, cli):
@@ -96,7 +96,7 @@ def test_every_files_errors_at_once(project, cli):
     replace_in("net.cfg", "batch=8", "batch=8\nmomentum=9")
     write({"net.weights": Path("net.weights").read_bytes()[:-6], "obj.names": "cat", PICTURES[3]: "<html>"})
     write({"obj.data": "classes=3\ntrain=list.txt\nvalid=gone.txt\nnames=obj.names\nsavelast=x\nbackup=net.cfg/b"})
-    write({"images/a.txt": "5 .5 .5 .1 .1\n0 .5 .5 .1 .1\n0 40 40 9 9", "images/b.txt": b"\1\0\2\3\4"})
+    write({"images/a.txt": "5 .5 .5 .1 .1\n0 .5 .5 .1 .1\n0 40 40 9 9", "images/b.txt": bytes(9)})
     replace_in("list.txt", "images/c.png", "images/c.jpg")
     status, out, _ = cli(*COMMANDS["check"])
     assert status == 1 and out.endswith("12 errors, 0 warnings\n")

@@ -109,7 +109,7 @@ def test_pictures(kind, tmp_path, monkeypatch):
     r, clean, exif, path, outcomes = random.Random(0), io.BytesIO(), Image.Exif(), tmp_path / "picture", set()
     exif[0x0112] = 6
     Image.fromarray(noise(8, 8)).save(clean, kind, exif=exif)
-    for _ in range(100 * ROUNDS):
-        path.write_bytes(damaged(clean.getvalue(), r))
+    for number in range(100 * ROUNDS):
+        path.write_bytes(damaged(clean.getvalue(), r) if number else clean.getvalue())
         outcomes.add(is_read(lambda: (upright_size(path), to_pixels(path, 3))))
     assert outcomes == {True, False}

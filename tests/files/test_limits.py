@@ -6,7 +6,6 @@ import struct
 import subprocess
 import sys
 import zlib
-from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -34,7 +33,7 @@ CFGS = {
     "upsample": (net() + section("upsample", stride=10**9), "limit for each is 2,147,483,647"),
     "anchors": (net() + conv(14) + yolo(num=10**9), "at most 10,000"),
     "layers": (net() + "[max]\n" * 10**5, "at most 10,000 layers"),
-    "million": (net() + conv(1) * 10**6, "at most 4 MB"),
+    "million": (net() + "[max]\n" * 10**6, "at most 4 MB"),
 }
 
 
@@ -66,4 +65,3 @@ def test_absurd_sizes_under_a_memory_cap(project, monkeypatch):
     for (words, limit), line in zip(jobs, finished.stdout.splitlines(), strict=True):
         status, said = json.loads(line)
         assert status == 1 and limit in said, (words, said)
-    Path("million.cfg").unlink()
