@@ -41,7 +41,8 @@ def check_cfg(
             graph = graph or _Reader(PJREDDIE, Findings(), lambda _: None).read(sections).graph
             chosen, reason = (dialect_named(dialect), "as asked") if dialect else _dialect_of(graph, weights)
             reading = _Reader(chosen, findings, on_untrainable).read(sections, reason)
-    if refusals and (reading is None or reading.is_sound):  # whatever stops the other commands must be reported
+    is_explained = reading and not reading.is_sound and findings.counts["error"]
+    if refusals and not is_explained:  # whatever stops the other commands must be reported
         findings.error(refusals[0])
         return reading and replace(reading, is_sound=False)
     return reading
@@ -129,7 +130,7 @@ class _Reader:
                 self._findings.error(error)
             self._doubt(index)
             return self._pass_through(section, index)
-        is_guessed = any(_may_shape(layer, key) for key in section.options.keys() - layer.section.options.keys())
+        is_guessed = any(_may_shape(layer, key) for key in section.options if (section.line, key) in self._guessed)
         try:
             place_layer(layer, self._shapes, self._floats)
         except DarknetError as error:
@@ -164,8 +165,11 @@ class _Reader:
 
         def on_training_error(error: DarknetError) -> None:
             key = _key_at_fault(section, error)
-            self._guessed.add((section.line, key or ""))
-            (self._on_untrainable if key in training.refused_keys else self._findings.error)(error)
+            if key in training.refused_keys:
+                self._on_untrainable(error)
+            else:
+                self._guessed.add((section.line, key or ""))
+                self._findings.error(error)
 
         def on_error(error: DarknetError) -> None:
             self._guessed.add((section.line, _key_at_fault(section, error) or ""))

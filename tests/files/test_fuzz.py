@@ -75,7 +75,7 @@ def test_cfgs(cli):
 
 def read_everything():
     data = read_data_file("obj.data")
-    read_names(data.find("names")), data.backup_folder()
+    assert data.backup_folder() and (not data.names_file or all(read_names(data.find("names"))))
     assert np.isfinite(read_dataset(data.find("train"), 2, PJREDDIE).rows).all()
 
 
