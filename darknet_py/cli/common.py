@@ -68,10 +68,10 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dialect", choices=DIALECTS, help="which Darknet to follow (default: told from the files)")
-    parser.add_argument("--size", type=_size, metavar="WxH", help="input size in place of the cfg's: 608 or 640x352")
+    parser.add_argument("--size", type=size, metavar="WxH", help="input size in place of the cfg's: 608 or 640x352")
 
 
-def _size(text: str) -> tuple[int, int]:
+def size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([1-9][0-9]{0,5})(?:x([1-9][0-9]{0,5}))?", text)
     if not match:
         raise argparse.ArgumentTypeError(f"{text!r} is not a size; write 608 or 640x352")

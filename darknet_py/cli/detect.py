@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..errors import DarknetError
 from ..outputs import OutputNames
 from ..video.sources import find_inputs
-from .common import _size, add_dont_show, add_graph_options, add_inference_options, fraction, model_options, report
+from .common import add_dont_show, add_graph_options, add_inference_options, fraction, model_options, report, size
 
 if TYPE_CHECKING:
     from ..engine.detector import Detector
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
     add("-ext_output", "--ext_output", "--ext-output", action="store_true", help="print each box's place, in pixels")
     add("--tile", action="store_true", help="find small objects in a large picture, on overlapping tiles")
-    add("--tile-size", type=_size, metavar="WxH", help="of the smallest tiles, in pixels (default: the net's size)")
+    add("--tile-size", type=size, metavar="WxH", help="of the smallest tiles, in pixels (default: the net's size)")
     add("--tile-overlap", type=fraction, metavar="SHARE", help="of a side that neighbours share (default: .25)")
     add_dont_show(parser)
     add_inference_options(parser)
@@ -46,8 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.tile and (size := next((word for word in arguments.inputs if _is_tile_size(word)), None)):
-        raise DarknetError(f"--tile takes no value. Write --tile-size {size}.")
+    if arguments.tile and (stray := next((word for word in arguments.inputs if _is_tile_size(word)), None)):
+        raise DarknetError(f"--tile takes no value. Write --tile-size {stray}.")
     pictures, videos = find_inputs(arguments.inputs)
     detector = _load(arguments)
 

@@ -2,16 +2,20 @@
 
 import argparse
 import io
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
+from typing import NoReturn
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
 from ..files import discard_stdout
-from . import detect, pull
+from ..video.sources import Source
+from . import darknet, detect, pull
 from .common import report, reporting_warnings
+from .darknet import flags
 
 PROGRAM = "python -m darknet_py"
 _NAMES = "detect classify train map accuracy anchors check new info export bench pull verify"
@@ -47,36 +51,45 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(words: list[str]) -> int:
     # Options may stand anywhere, even before the command, which argparse's subcommands do not allow.
-    name = next((word for word in words if word in COMMANDS), None)
+    name = next((word for word in words if word in COMMANDS or word in darknet.GROUPS), None)
+    if name is not None:
+        words.remove(name)
+        name = name if name in COMMANDS else darknet.full_name(name, words)
     if name is None:
         return _without_command(words)
-    words.remove(name)
-    command = COMMANDS[name]
+    command = COMMANDS.get(name) or darknet.COMMANDS[name]
     parser = _parser(f"{PROGRAM} {name}", command.__doc__, f"example:\n  {PROGRAM} {name} {command.EXAMPLE}")
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_intermixed_args(words))
+    status: int = command.run(parser.parse_intermixed_args(words) if name in COMMANDS else flags.parse(parser, words))
     return status
 
 
 def _without_command(words: list[str]) -> int:
     listing = "\n".join(f"  {name:9}{(command.__doc__ or '').splitlines()[0]}" for name, command in COMMANDS.items())
+    inherited = "\n".join(f"  {group} {' | '.join(actions)}".rstrip() for group, actions in darknet.GROUPS.items())
     parser = _parser(
         PROGRAM,
-        f"Run Darknet .cfg and .weights files in PyTorch.\n\ncommands:\n{listing}",
+        f"Run Darknet .cfg and .weights files in PyTorch.\n\ncommands:\n{listing}\n\nDarknet's commands:\n{inherited}",
         f"example:\n  {PROGRAM} pull {pull.EXAMPLE}\n  {PROGRAM} detect {detect.EXAMPLE}",
     )
     parser.usage = f"{PROGRAM} COMMAND [--help] ..."
     parser.add_argument("--version", action="version", version=__version__)
     _, unknown = parser.parse_known_args(words)
     if unknown:
-        word = printable(unknown[0])
-        parser.error(f"'{word}' is not a command. Choose from {', '.join(COMMANDS)}.{did_you_mean(word, COMMANDS)}")
+        word, names = printable(unknown[0]), [*COMMANDS, *darknet.GROUPS]
+        parser.error(f"'{word}' is not a command. Choose from {', '.join(names)}.{did_you_mean(word, names)}")
     parser.print_help()
     return 0
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It echoes words, and a camera's URL may hold a password."""
+        super().error(re.sub(r"\w+://\S+", lambda url: Source.of(url[0]).name, message))
+
+
 def _parser(program: str, description: str | None, epilog: str) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
+    return _Parser(
         program,
         description=description,
         epilog=epilog,

@@ -39,6 +39,7 @@ def test_info_as_json(cli):
         (["detetc"], "Did you mean 'detect'"),
         (["info", "gone.cfg"], "gone.cfg: cannot be read"),
         (["info", TINY, "-x"], "-x"),
+        (["info", TINY, "rtsp://me:secret@127.0.0.1/a"], "arguments: rtsp://127.0.0.1\n"),
     ],
 )
 def test_mistakes(words, message, cli):

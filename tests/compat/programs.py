@@ -29,6 +29,7 @@ LINES = {
         "detector calc_anchors obj.data -num_of_clusters 1 -width 13 -height 13",
         "yolo test v1.cfg v1.weights pictures/11.png -dont_show",
         f"classifier predict {KINDS} -dont_show",
+        f"classifier valid {KINDS} -dont_show",
         "partial ab.cfg ab.weights ab.conv.5 5",
     ],
     "pjreddie": [
@@ -38,12 +39,13 @@ LINES = {
         "detector valid coco.data pj.cfg pj.weights",
         "yolo test v1.cfg v1.weights pictures/11.png",
         f"classifier predict {KINDS} -t 3",
+        f"classifier valid {KINDS}",
         "partial pj.cfg pj.weights pj.conv.7 7",
     ],
 }
 _SCRIPTS_READ = re.compile(
     r"Enter Image Path|Detection layer|Predicted in|^\w+: [\d.]+%?(\t|$)|^ ?\d+\.\d\d%: |^\d+ \d+$|classes = |Recall:"
-    r"|detections_count|class_id =|conf_thresh|IoU|^ mean average|anchors|num_of_clusters|counters_per_class"
+    r"|detections_count|class_id =|conf_thresh|IoU|^ mean average|anchors|num_of_clusters|counters_per_class|^2: top 1"
 )
 _NUMBER = re.compile(r" *-?\d+\.?(\d*)")
 

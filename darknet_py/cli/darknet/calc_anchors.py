@@ -1,0 +1,46 @@
+"""Darknet's `detector calc_anchors`: k-means anchors, also written to anchors.txt and counters_per_class.txt."""
+
+import argparse
+
+from ...cfg.dialects import ALEXEYAB
+from ...errors import DarknetError
+from ...files import writing
+from ..common import count, report
+
+EXAMPLE = "obj.data -num_of_clusters 9 -width 416 -height 416"
+_MOST_CELLS = 32  # a width up to this is a grid's, so the anchors are in cells and need decimals
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA")
+    add("-num_of_clusters", "--num_of_clusters", type=count(1, 100), default=5, metavar="N", help="default: 5")
+    add("-width", "--width", type=count(1), required=True, help="of the net's input, or of [region]'s grid")
+    add("-height", "--height", type=count(1), required=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import numpy as np
+
+    from ...anchors import cluster
+    from ...data.datafile import read_data_file
+    from ...data.dataset import read_dataset
+
+    number, width, height = arguments.num_of_clusters, arguments.width, arguments.height
+    data = read_data_file(arguments.data)
+    dataset = read_dataset(data.find("train"), None, ALEXEYAB)
+    report(dataset.summary)
+    sides = dataset.rows[dataset.rows[:, 3:].min(1) > 0, 3:] * np.array([width, height], np.float32)
+    if len(sides) < number:
+        raise DarknetError(f"{dataset.path}: {len(sides)} boxes are too few for {number} anchors. Ask for fewer.")
+    anchors, fit = cluster(sides, number)
+    pair = "{:3.0f},{:3.0f}" if width > _MOST_CELLS else "{:.4f},{:.4f}"
+    pairs = ", ".join(pair.format(*anchor) for anchor in anchors)
+    counts = np.bincount(dataset.rows[:, 0].astype(np.int64), minlength=data.classes)
+    counters = f"counters_per_class = {', '.join(map(str, counts))}"
+    for name, text in (("anchors.txt", pairs), ("counters_per_class.txt", counters)):
+        with writing(name) as file:
+            file.write(text.encode())
+    print(f"\n num_of_clusters = {number}, width = {width}, height = {height} \n\n{counters}")
+    print(f"\n avg IoU = {100 * fit:.2f} % \n\nSaving anchors to the file: anchors.txt \nanchors = {pairs}")
+    return 0

@@ -1,0 +1,89 @@
+"""The two programs share command lines, but not their thresholds, fitting or output."""
+
+import argparse
+from functools import partial
+from typing import NamedTuple
+
+from ...cfg.dialects import ALEXEYAB, PJREDDIE, Dialect
+from ...cfg.graph import Graph, read_graph
+from ..common import report
+
+_ALEXEYAB_FLAGS = """-dont_show -ext_output -save_labels -letter_box -map -topk -iou_thresh -points -out_filename
+    -json_file_output -time_limit_sec -benchmark -benchmark_layers -mjpeg_port -avgframes -show_imgs -chart
+    -mAP_epochs"""
+
+
+class Fork(NamedTuple):
+    dialect: Dialect
+    threshold: float
+    valid_threshold: float
+    valid_nms: float
+    time_unit: str
+    units_per_second: int
+    is_verbose: bool  # it prints the heads, and a classifier's sizes
+    out_is_json: bool  # otherwise -out names the picture
+    ids_lead: bool  # a COCO image id starts the file's name; otherwise it follows the last underscore
+    v1_has_one_class: bool  # `yolo test` prints only each box's best
+    classifier_fit: str
+    class_line: str
+
+    def letterbox(self, graph: Graph) -> bool:
+        """AlexeyAB's program stretches whoever trained the model, unless the cfg says otherwise."""
+        return graph.letterbox if "letter_box" in graph.net.section.options else self.dialect.letterbox
+
+    def predicted_line(self, path: str, seconds: float) -> str:
+        return f"{path}: Predicted in {seconds * self.units_per_second:f} {self.time_unit}."
+
+
+FORKS = {
+    PJREDDIE: Fork(
+        PJREDDIE,
+        threshold=0.5,
+        valid_threshold=0.005,
+        valid_nms=0.45,
+        time_unit="seconds",
+        units_per_second=1,
+        is_verbose=False,
+        out_is_json=False,
+        ids_lead=False,
+        v1_has_one_class=False,
+        classifier_fit="letterbox",
+        class_line="{score:6.2%}: {name}",
+    ),
+    ALEXEYAB: Fork(
+        ALEXEYAB,
+        threshold=0.25,
+        valid_threshold=0.001,
+        valid_nms=0.6,
+        time_unit="milli-seconds",
+        units_per_second=1000,
+        is_verbose=True,
+        out_is_json=True,
+        ids_lead=True,
+        v1_has_one_class=True,
+        classifier_fit="crop",
+        class_line="{name}: {score:f}",
+    ),
+}
+
+
+def alexeyab_flag(arguments: argparse.Namespace) -> str | None:
+    """One that shows that the command was written for AlexeyAB's program."""
+    if (out := getattr(arguments, "out", None)) and str(out).lower().endswith((".json", ".jsonl")):
+        return f"-out {out}"
+    return next((flag for flag in arguments.flags if f"-{flag.lstrip('-')}" in _ALEXEYAB_FLAGS.split()), None)
+
+
+def choose_fork(arguments: argparse.Namespace, is_alexeyab_command: bool = False) -> tuple[Fork, Graph]:
+    """The program that the command was written for. It sets `arguments.dialect` too, unless the cfg needs another."""
+    read = partial(read_graph, arguments.cfg, arguments.weights, size=arguments.size)
+    graph = read(dialect=arguments.dialect)
+    sign = "this command" if is_alexeyab_command else alexeyab_flag(arguments)
+    if arguments.dialect or not sign or graph.dialect == ALEXEYAB:
+        report(graph.dialect_line)
+        return FORKS[graph.dialect], graph
+    report(f"Dialect: alexeyab (only that program has {sign}). For this model's own, add --dialect pjreddie.")
+    if graph.dialect_reason.startswith(("the weights' header", "the default")):
+        arguments.dialect = ALEXEYAB.name
+        graph = read(dialect=ALEXEYAB.name)
+    return FORKS[ALEXEYAB], graph

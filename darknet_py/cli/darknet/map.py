@@ -1,0 +1,17 @@
+"""Darknet's `detector map`: the `map` command, with pictures fitted as AlexeyAB's program fits them."""
+
+import argparse
+
+from .. import map
+from ..map import EXAMPLE, add_arguments
+from .forks import choose_fork
+from .loading import head_lines
+
+__all__ = ["EXAMPLE", "add_arguments", "run"]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    fork, graph = choose_fork(arguments, is_alexeyab_command=True)
+    for line in head_lines(fork, graph):
+        print(line)
+    return map.measure(arguments, fork.letterbox(graph))

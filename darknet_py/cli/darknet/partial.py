@@ -1,0 +1,42 @@
+"""Darknet's `partial`: save the weights of a net's first layers, as a backbone to train from."""
+
+import argparse
+import os
+from dataclasses import replace
+
+from ...cfg.graph import read_graph
+from ...cfg.header import Header, read_header
+from ...errors import DarknetError
+from ..common import count, report
+
+EXAMPLE = "weights/yolov4-tiny.cfg weights/yolov4-tiny.weights yolov4-tiny.conv.29 29"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name in ("cfg", "weights", "out"):
+        parser.add_argument(name, metavar=name.upper())
+    parser.add_argument("layers", type=count(1), metavar="N", help="keep layers 0 to N - 1")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import numpy as np
+
+    from ...weights import Weights, read_starting_weights, write_weights
+
+    graph = read_graph(arguments.cfg, arguments.weights)
+    sources = (arguments.cfg, arguments.weights)
+    if os.path.exists(arguments.out) and any(os.path.samefile(arguments.out, path) for path in sources):
+        raise DarknetError(f"{arguments.out}: the model would be overwritten. Choose a name like net.conv.15.")
+    weights, loaded = read_starting_weights(arguments.weights, graph, np.random.default_rng(0))
+    first = replace(graph, layers=graph.layers[: arguments.layers])
+    _, length = read_header(arguments.weights)
+    has_class_outputs = graph.heads and arguments.layers >= graph.heads[0].index
+    if length < 4 * first.weight_floats or (has_class_outputs and length != 4 * graph.weight_floats):
+        raise DarknetError(
+            f"{arguments.weights}: it does not hold all of the first {arguments.layers} layers of {graph.path} "
+            f"({loaded}). Keep fewer layers, or use the cfg that it was trained with."
+        )
+    kept = Weights(Header(graph.dialect.header_version), weights.layers[: arguments.layers])
+    write_weights(arguments.out, first, kept)
+    report(f"Saving weights to {arguments.out}")
+    return 0

@@ -1,0 +1,20 @@
+"""Darknet's `detector train` and `classifier train`, which are both the `train` command."""
+
+import argparse
+
+from ...cfg.dialects import ALEXEYAB
+from ...cfg.graph import read_graph
+from .. import train
+from ..common import report
+from ..train import EXAMPLE, add_arguments
+from .forks import alexeyab_flag
+
+__all__ = ["EXAMPLE", "add_arguments", "run"]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    flag = None if arguments.dialect else alexeyab_flag(arguments)
+    if flag and read_graph(arguments.cfg, arguments.weights).dialect_reason.startswith("the default"):
+        report(f"The files suit either fork, but only AlexeyAB's program has {flag}.")
+        arguments.dialect = ALEXEYAB.name
+    return train.run(arguments)

@@ -1,0 +1,52 @@
+"""Darknet's `detector valid`: write the detections in the `valid` list for VOC's or COCO's own scoring."""
+
+import argparse
+from pathlib import Path
+
+from ...errors import DarknetError, counted, fail, quoted
+from ..common import report
+from .forks import choose_fork
+from .loading import add_model, head_lines, load_detector
+
+EXAMPLE = "obj.data yolov4-tiny-obj.cfg backup/yolov4-tiny-obj_best.weights"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("-out", "--out", metavar="NAME", help="default: comp4_det_test_, or coco_results")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from ...data.datafile import read_data_file
+    from ...data.dataset import listed_pictures
+    from ...inputs import spellings
+    from .results import coco_image_ids, suppressed, write_coco, write_voc
+
+    fork, graph = choose_fork(arguments)
+    data = read_data_file(arguments.data)
+    keys = {name: option.value for name, option in data.section.options.items()}
+    kind, folder = keys.get("eval", "voc"), Path(spellings(keys.get("results", "results"))[1])
+    if kind in ("bdd", "kitti", "imagenet"):  # as in Darknet, any other word means voc
+        raise DarknetError(f"{data.section.place('eval')}: eval={kind} is not supported. Write voc or coco.")
+    if "map" in keys and graph.tree:
+        raise DarknetError(f"{data.section.place('map')}: a class map is not supported. Remove {quoted(keys['map'])}.")
+    paths = listed_pictures(data.find("valid"))
+    detector = load_detector(
+        arguments, data, graph, threshold=fork.valid_threshold, nms=1, letterbox=fork.letterbox(graph)
+    )
+    for line in head_lines(fork, graph):
+        print(line)
+    stream = tqdm(detector.stream_files(paths, fail), total=len(paths), unit=" pictures", leave=False, disable=None)
+    power = graph.heads[-1].nms_distance_power
+    results = ((index, pixels, suppressed(found, pixels, fork.valid_nms, power)) for index, pixels, found in stream)
+    if kind == "coco":
+        target = folder / f"{arguments.out or 'coco_results'}.json"
+        write_coco(target, results, coco_image_ids(paths, fork.ids_lead))
+        report(f"Saved {target}")
+    else:
+        prefix = str(folder / (arguments.out or "comp4_det_test_"))
+        write_voc(prefix, results, paths, detector.names)
+        report(f"Saved {counted(len(detector.names), 'file')}: {prefix}*.txt")
+    return 0
