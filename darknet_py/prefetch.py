@@ -9,17 +9,28 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 _MAX_THREADS = 8
+_MAX_BYTES = 1 << 29
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
+def _array_bytes(result: object) -> int:
+    return getattr(result, "nbytes", 0)
+
+
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], ahead: int = 0, bytes_of: Callable[[R], int] = _array_bytes
+) -> Iterator[R]:
+    """At least `ahead` items are in hand, and otherwise fewer the more memory the latest one took."""
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
+    room = 1
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > max(ahead, 2 * threads):
-                yield pending.popleft().result()
+            while len(pending) > max(ahead, room):
+                result = pending.popleft().result()
+                room = max(1, min(2 * threads, _MAX_BYTES // max(1, bytes_of(result))))
+                yield result
         while pending:
             yield pending.popleft().result()
     finally:

@@ -110,9 +110,15 @@ def test_sound_is_copied_where_it_can_be(blind, tmp_path):
     video = make_video(tmp_path / "a.mp4", UNEVEN, sound="aac")
     frames_of(blind, video, save=tmp_path / "out.mp4")
     assert sound_of(tmp_path / "out.mp4") == sound_of(video) != []
-    with pytest.warns(DarknetWarning, match="has no sound"):
+    with pytest.warns(DarknetWarning, match="no sound"):
         frames_of(blind, video, save=tmp_path / "out.webm")
     assert len(played(tmp_path / "out.webm")) == len(UNEVEN)
+
+
+def test_sound_that_only_the_header_refuses(blind, tmp_path):
+    with pytest.warns(DarknetWarning, match="no sound"):
+        frames_of(blind, make_video(tmp_path / "a.avi", sound="mp3"), save=tmp_path / "out.mp4")
+    assert len(played(tmp_path / "out.mp4")) == 10
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,9 +79,12 @@ class Job:
                 elif self._inputs == 1:  # Darknet's own scratch name
                     yield found, pixels, self.names.for_picture(Path("predictions.jpg"), replace_any=True)
 
+        def draw(job: tuple[Detections, Pixels, Path]) -> tuple[Path, int]:
+            return save_drawing(*job), 3 * job[1].nbytes  # with Pillow's copy
+
         started, is_single = time.perf_counter(), len(self.pictures) == 1
         with tqdm(total=len(self.pictures), unit=" pictures", leave=False, disable=is_single or None) as bar:
-            for target in map_ahead(lambda drawing: save_drawing(*drawing), to_draw()):
+            for target, _ in map_ahead(draw, to_draw(), bytes_of=itemgetter(1)):
                 if is_single:
                     report(f"Saved {target}")
         if not is_single:

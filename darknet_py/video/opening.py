@@ -7,7 +7,7 @@ import sys
 import av
 from av.container import InputContainer
 
-from ..errors import DarknetError
+from ..errors import DarknetError, counted
 from ..files import reading
 from .channel import Channel, beside
 from .sources import Source
@@ -27,21 +27,26 @@ def open_container(source: Source) -> InputContainer:
     return containers[0]
 
 
-def explained(source: Source, problem: str, error: av.FFmpegError) -> DarknetError:
+def explained(source: Source, error: av.FFmpegError, frames_read: int | None = None) -> DarknetError:
     """Raise it `from None`: FFmpeg's own error quotes the whole URL."""
     reason = f"no answer in {TIMEOUT} s" if isinstance(error, av.ExitError) else error.strerror
-    return DarknetError(f"{source.name}: {problem} ({reason}). {_REMEDIES[source.kind]}")
+    if frames_read is None:
+        return DarknetError(f"{source.name}: cannot be opened as a video ({reason}). {_REMEDIES[source.kind]}")
+    remedy = "Check the connection, or download it first." if source.kind == "url" else _REMEDIES[source.kind]
+    return DarknetError(f"{source.name}: reading failed after {counted(frames_read, 'frame')} ({reason}). {remedy}")
 
 
 def _open(source: Source) -> InputContainer:
     try:
         if source.kind == "file":
-            with reading(source.address):  # the prefix keeps a name like 12:30.mp4 from being taken for a protocol
-                return av.open(f"file:{os.path.abspath(source.address)}", metadata_errors="replace")
+            with reading(source.address):  # for the usual message about a missing file
+                pass
+            # The prefix keeps a name like 12:30.mp4 from being taken for a protocol.
+            return av.open(f"file:{os.path.abspath(source.address)}", metadata_errors="replace")
         address, driver, options = _camera(source) if source.kind == "camera" else _url(source)
         return av.open(address, "r", driver, container_options=options, timeout=TIMEOUT, metadata_errors="replace")
     except av.FFmpegError as error:
-        raise explained(source, "cannot be opened as a video", error) from None
+        raise explained(source, error) from None
 
 
 def _url(source: Source) -> tuple[str, None, dict[str, str]]:

@@ -65,6 +65,7 @@ class Reader:
         try:
             for number, decoded in enumerate(self._decode(), 1):
                 if number == 1:
+                    self._is_damaged &= self._format in _WITH_STATED_LENGTH  # a capture may begin between key frames
                     upright, started = Upright(decoded), time.monotonic()
                     aspect = self._stream.sample_aspect_ratio or Fraction(1)
                     aspect = 1 / aspect if upright.is_sideways else aspect
@@ -74,7 +75,7 @@ class Reader:
                     time.sleep(min(max(0, started + now - time.monotonic()), 1))
                 yield Frame(number, now, float(decoded.duration * self.time_base or 1 / self.rate), upright(decoded))
         except av.FFmpegError as error:
-            raise explained(self.source, f"cannot be read past frame {number:,}", error) from None
+            raise explained(self.source, error, number) from None
         self.frames_in_all = number
         if not number:
             raise DarknetError(f"{self.source.name}: holds no frame that can be decoded. Check that it plays.")

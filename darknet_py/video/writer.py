@@ -1,6 +1,8 @@
 """Encoding drawn frames at their source's times, with its sound."""
 
+import io
 from collections.abc import Iterable
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -18,7 +20,7 @@ from ..outputs import PICTURE_MARK
 from .frames import Frame
 from .reader import Reader
 
-_H264 = "libx264", {"preset": "superfast", "crf": "23", "bf": "0"}
+_H264 = "libx264", {"preset": "ultrafast", "coder": "cabac", "crf": "23"}  # CABAC is cheap, and saves a sixth
 _VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "row-mt": "1"}
 _FORMATS = {
     ".mp4": ("mp4", *_H264),
@@ -108,15 +110,26 @@ class _SoundTrack:
         self._container, self._packets = container, reader.sound
         self._stream: Any = None
         self._last = float("-inf")
-        if reader.audio and reader.audio.codec_context:
-            try:
-                self._stream = container.add_stream_from_template(reader.audio)
-            except ValueError:
-                warn(f"{path}: has no sound, as it cannot hold {reader.audio.name}. A name that ends in .mkv can.")
+        if reader.audio and _can_hold(container.format.name, reader.audio):
+            self._stream = container.add_stream_from_template(reader.audio)
+        elif reader.audio:
+            warn(f"{path}: will have no sound, as it cannot hold this kind. Try a name that ends in .mkv or .mov.")
 
     def copy_until(self, seconds: float) -> None:
         while self._packets and (dts := self._packets[0].dts or 0) * self._packets[0].time_base < seconds:
             packet = self._packets.popleft()
             if self._stream and dts > self._last:
                 self._last, packet.stream = dts, self._stream
-                self._container.mux(packet)
+                with suppress(av.InvalidDataError):  # a damaged packet of sound must not cost the video
+                    self._container.mux(packet)
+
+
+def _can_hold(kind: str, audio: av.AudioStream) -> bool:
+    """Only a trial tells: MP4 takes MP3, for one, but not at every sample rate."""
+    try:
+        with av.open(io.BytesIO(), "w", kind) as trial:
+            trial.add_stream_from_template(audio)
+            trial.start_encoding()
+    except (ValueError, av.FFmpegError):
+        return False
+    return True
