@@ -33,7 +33,7 @@ def to_batch(
     canvases = torch.empty(len(pictures), net.height, net.width, net.channels, dtype=torch.float32, device=device)
     magnifications = []
     for pixels, canvas in zip(pictures, canvases, strict=True):
-        scaled = _scaled_size(pixels, net, fit)
+        scaled = scaled_size(pixels, net, fit)
         _draw(pixels, scaled, scaled if fit == LETTERBOX else (net.width, net.height), canvas)
         magnifications.append((net.width / scaled[0], net.height / scaled[1]))
     return canvases.permute(0, 3, 1, 2), torch.tensor(magnifications, dtype=torch.float32, device="cpu")
@@ -50,7 +50,7 @@ def _central_square(pixels: Pixels) -> Pixels:
     return pixels[top : top + side, left : left + side]
 
 
-def _scaled_size(pixels: Pixels, net: Shape, fit: str) -> Size:
+def scaled_size(pixels: Pixels, net: Shape, fit: str) -> Size:
     height, width = pixels.shape[:2]
     if fit == STRETCH:
         return net.width, net.height

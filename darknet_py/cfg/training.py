@@ -8,6 +8,7 @@ from .dialects import ALEXEYAB
 from .spec import Spec, key, names
 from .values import MAX_INT, flag, integer, list_of, natural, positive, real
 
+MAX_BATCH = 65_536
 POLICIES = ("constant", "step", "steps", "exp", "poly", "sigmoid", "random", "sgdr")
 
 
@@ -111,6 +112,8 @@ def schedule_problems(options: Training, is_classifier: bool = False) -> Iterato
             "Train with --batch 64 --subdivisions 8, or write those in the cfg.",
             "batch",
         )
+    if options.batch > MAX_BATCH:
+        yield options.problem(f"batch may be at most {MAX_BATCH:,}. Lower it.", "batch")
     needs_an_end = not is_classifier or options.policy in ("poly", "sgdr") or options.ema_alpha
     if needs_an_end and not options.max_batches:
         yield options.problem("set max_batches, the number of iterations, here or with --max-batches.", "max_batches")

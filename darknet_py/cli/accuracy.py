@@ -28,15 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..accuracy import measure_accuracy
-    from ..data.classified import read_classified, validation_leaves
+    from ..data.classified import printed_names, read_classified, validation_leaves
     from ..data.datafile import read_data_file
     from ..engine.classifier import Classifier
     from ..placement import CROP
 
     data = read_data_file(arguments.data)
     top = arguments.top or (data.top if "top" in data.section.options else _USUAL_TOP)
-    names = data.find("names") if data.names_file else data.find("labels") if data.labels else None
-    leaves = validation_leaves(data)
+    names, leaves = printed_names(data), validation_leaves(data)
     classifier = Classifier(
         arguments.cfg, arguments.weights, names=names, top=top, fit=CROP, leaves=leaves, **model_options(arguments)
     )
@@ -54,8 +53,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _table(accuracy: "Accuracy", names: Sequence[str], top: int) -> Iterator[str]:
     width = max(len("class"), *map(len, names))
-    yield f"{'class':{width}}  pictures  {'top-1':>7}  {f'top-{top}':>7}  most often mistaken for"
+    tops = sorted({1, top})
+    yield f"{'class':{width}}  pictures" + "".join(f"{f'top-{n}':>9}" for n in tops) + "  most often mistaken for"
     for class_id, own in accuracy.by_class():
         mistake = own.commonest_mistake()
         other = f"  {names[mistake[0]]} ({mistake[1]:,})" if mistake else ""
-        yield f"{names[class_id]:{width}}  {len(own.places):8,}  {own.within(1):7.2%}  {own.within(top):7.2%}{other}"
+        shares = "".join(f"{own.within(n):9.2%}" for n in tops)
+        yield f"{names[class_id]:{width}}  {len(own.places):8,}{shares}{other}"

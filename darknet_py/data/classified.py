@@ -100,6 +100,11 @@ def read_class_labels(data: DataFile, graph: Graph) -> tuple[str, ...]:
     return labels
 
 
+def printed_names(data: DataFile) -> str | None:
+    """The file that names the classes in results."""
+    return data.find("names") if data.names_file else data.find("labels") if data.labels else None
+
+
 def validation_leaves(data: DataFile) -> str | bool:
     """Classifier's `leaves`. With a tree, both Darknets validate on the listed classes, or else on all leaves."""
     return data.find("leaves") if data.leaves else True
@@ -115,9 +120,9 @@ def _one_from_each_group(
         choices = labels[start : start + size]
         found = one_class_each(pictures, choices, tree.parents if tree else ())
         unclear = sum(len(named) != 1 for named in found)
+        others = f" In all, {unclear:,} paths in this list are unclear." if unclear > 1 else ""
         for index, named in enumerate(found):
             if len(named) != 1:
-                others = f" {counted(unclear, 'path')} in this list name no clear class." if unclear > 1 else ""
                 on_error(DarknetError(f"{path}: {pictures[index]} {_doubt(named, choices)}{others}"))
                 classes.pop(index, None)
             elif index in classes:

@@ -1,4 +1,3 @@
-
 import pytest
 
 from darknet_py import DarknetError, DarknetWarning

@@ -125,7 +125,7 @@ def test_senseless_keys_are_named(keys):
 
 
 def test_a_tree_cannot_be_mixed():
-    Path("net.tree").write_text(TREE)
+    Path("life.tree").write_text(TREE)
     pictures = {f"{line.split()[0]}.png": noise() for line in TREE.splitlines()}
     with pytest.raises(DarknetError, match="garbles a class tree's truths with cutmix"):
-        drawn(pictures, 1, cutmix=1, ending=section("softmax", tree="net.tree"))
+        drawn(pictures, 1, cutmix=1, ending=section("softmax", tree="life.tree"))

@@ -68,11 +68,11 @@ def truths(dataset, smoothing=0):
     return [dataset.truth(dataset.labels(index), smoothing).tolist() for index in range(len(dataset))]
 
 
-@pytest.mark.parametrize("keys", [{}, {"tree": "net.tree"}])
+@pytest.mark.parametrize("keys", [{}, {"tree": "life.tree"}])
 def test_a_tree_teaches_only_the_choices_above_a_class(keys):
-    Path("net.tree").write_text(TREE)
+    Path("life.tree").write_text(TREE)
     labels, x = [line.split()[0] for line in TREE.splitlines()], NO_TRUTH
-    dataset = read(["animal/dog/1_pug.png", "plant/2.png"], labels, section("softmax", tree="net.tree"), keys=keys)
+    dataset = read(["animal/dog/1_pug.png", "plant/2.png"], labels, section("softmax", tree="life.tree"), keys=keys)
     assert truths(dataset) == [[1, 0, 0, 1, x, x, 1, 0], [0, 1, x, x, x, x, x, x]]
 
 

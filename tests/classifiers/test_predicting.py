@@ -19,7 +19,7 @@ PRINTED = 1e-4  # pjreddie prints hundredths of a percent
 
 def sensitive_model(classes, softmax=None, width=16, height=16):
     """Unlike a net that averages, it notices a picture that is moved by a pixel."""
-    Path("net.tree").write_text(TREE)
+    Path("life.tree").write_text(TREE)
     start = classifier_cfg(width=width, height=height).partition("[maxpool]")[0]
     ending = section("connected", output=classes, activation="linear") + section("softmax", **softmax or {})
     return write_model(Path(), start + ending)
@@ -44,7 +44,7 @@ def test_a_real_model_predicts_as_darknet_does(darknet):
     assert shares(ours) == pytest.approx(darknet.predict("tiny.data", *TINY, photo), abs=PRINTED)
 
 
-@pytest.mark.parametrize("softmax", [{}, {"tree": "net.tree"}], ids=["flat", "tree"])
+@pytest.mark.parametrize("softmax", [{}, {"tree": "life.tree"}], ids=["flat", "tree"])
 @pytest.mark.parametrize("width, height", [(17, 17), (17, 9), (9, 17)])
 def test_predictions_match_darknet_for_any_proportions(darknet, softmax, width, height):
     model = sensitive_model(8, softmax, width, height)
@@ -57,7 +57,7 @@ def test_predictions_match_darknet_for_any_proportions(darknet, softmax, width, 
 
 
 @pytest.mark.parametrize(
-    "softmax, keys", [({}, {}), ({"tree": "net.tree"}, {}), ({"tree": "net.tree"}, {"leaves": "leaves.list"})]
+    "softmax, keys", [({}, {}), ({"tree": "life.tree"}, {}), ({"tree": "life.tree"}, {"leaves": "leaves.list"})]
 )
 def test_accuracy_is_darknets(darknet, cli, softmax, keys):
     model = sensitive_model(8, softmax, 17, 17)
@@ -82,7 +82,7 @@ def test_accuracy_names_the_usual_mistake_and_counts_a_bad_picture_as_missed(cli
 
 
 def test_a_trees_probabilities_are_absolute_and_leaves_narrow_the_choice():
-    model = sensitive_model(8, {"tree": "net.tree"})
+    model = sensitive_model(8, {"tree": "life.tree"})
     result = Classifier(*model, names=TREE_NAMES, top=9)(noise())
     p = dict(zip(TREE_NAMES, result.probabilities, strict=True))
     assert p["animal"] == pytest.approx(p["cat"] + p["pug"] + p["collie"], abs=1e-3)

@@ -8,10 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from darknet_py.cfg.graph import read_graph
+from darknet_py.cfg.trainable import layer_problems
+from darknet_py.cfg.training import schedule_problems
+from darknet_py.data.augmentation import augmentation_problems
 from darknet_py.engine.classifier import Classifier
 from darknet_py.train.progress import Progress
 
-from ..support import noise, section, write_cfg, write_model
+from ..support import SHARED, needs_shared, noise, section, write_cfg, write_model
 from ..train.conftest import floats
 from .conftest import PATTERNS, classifier_cfg, write_data
 
@@ -77,3 +81,19 @@ def test_a_bad_picture_is_passed_over(cli):
     write_cfg(Path(), classifier_cfg(channels=1, width=24))
     status, _, err = cli(*TRAIN, *REPEATABLY)
     assert status == 1 and "rows.png" in err and Path("backup/net_final.weights").exists()
+
+
+def test_an_absurd_batch_is_refused(patterns, cli):
+    write_cfg(Path(), classifier_cfg(batch=2_000_000_000))
+    assert "batch may be at most 65,536" in cli(*TRAIN)[2]
+
+
+@needs_shared
+@pytest.mark.filterwarnings("ignore::darknet_py.DarknetWarning")
+def test_nothing_stands_in_the_way_of_training_a_real_cfg():
+    rows = [line.split("\t") for line in (SHARED / "cfgs/expected.tsv").read_text().splitlines()]
+    cfgs = [SHARED / "cfgs" / name for name, kind, *_ in rows if kind == "image"]
+    graphs = [read_graph(cfg).with_net_keys(batch=64) for cfg in cfgs if b"\n[softmax]" in cfg.read_bytes()]
+    assert len(graphs) > 50
+    for graph in graphs:
+        assert not [*layer_problems(graph), *schedule_problems(graph.training, True), *augmentation_problems(graph)]

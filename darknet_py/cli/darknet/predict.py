@@ -23,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ...data.classified import printed_names
     from ...data.datafile import read_data_file
     from ...engine.classifier import Classifier
     from .prompt import Prompt
 
     fork, graph = choose_fork(arguments)
     data = read_data_file(arguments.data)
-    names = data.find("names") if data.names_file else data.find("labels") if data.labels else None
     options = model_options(arguments)
-    options.update(names=names, top=arguments.top or data.top, fit=fork.classifier_fit)
+    options.update(names=printed_names(data), top=arguments.top or data.top, fit=fork.classifier_fit)
     classifier = Classifier(arguments.cfg, arguments.weights, **options)
     if fork.is_verbose:
         print(f" classes = {data.classes or len(classifier.names)}, output in cfg = {len(classifier.names)} ")

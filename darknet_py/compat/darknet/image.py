@@ -14,7 +14,7 @@ from ...cfg.layer import Shape
 from ...errors import DarknetError
 from ...files import StrPath
 from ...images import to_pixels
-from ...placement import LETTERBOX, STRETCH, _scaled_size
+from ...placement import LETTERBOX, STRETCH, scaled_size
 from ...weights import Floats
 
 CPath = StrPath | bytes
@@ -85,7 +85,7 @@ def rgbgr_image(image: IMAGE) -> None:
 
 def inner_size(width: int, height: int, net: Shape, letterbox: bool) -> tuple[int, int]:
     """The width and height that a picture gets inside the net's input."""
-    return _scaled_size(np.empty((height, width, 0), np.uint8), net, LETTERBOX if letterbox else STRETCH)
+    return scaled_size(np.empty((height, width, 0), np.uint8), net, LETTERBOX if letterbox else STRETCH)
 
 
 def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Tensor:
