@@ -25,8 +25,8 @@ class Reading:
     guessed: frozenset[tuple[int, str]]  # the section's line and the key of each bad value
     stand_ins: tuple[str, ...]  # how a message about a pass-through starts
 
-    def is_guessed(self, spec: Spec, *keys: str) -> bool:
-        return any((spec.section.line, key) in self.guessed for key in keys)
+    def is_guessed(self, spec: Spec, key: str) -> bool:
+        return (spec.section.line, key) in self.guessed
 
 
 def check_cfg(
@@ -81,6 +81,8 @@ def _dialect_of(graph: Graph, weights: str | None) -> tuple[Dialect, str]:
 
 
 class _Reader:
+    """A guess puts the shapes after it in doubt: the channels until a layer sets its own, the sizes for good."""
+
     def __init__(self, dialect: Dialect, findings: Findings, on_untrainable: OnError) -> None:
         self._dialect, self._findings, self._on_untrainable = dialect, findings, on_untrainable
         self._shapes: dict[int, Shape] = {}
@@ -146,6 +148,7 @@ class _Reader:
         return layer
 
     def _misfit(self, layer: Layer, error: DarknetError, is_guessed: bool) -> Layer:
+        """A size error waits until the end, as its advice needs the whole net."""
         if not isinstance(error, SizeError):
             if not (is_guessed or self._inherits_doubt(layer)):
                 self._findings.error(error)

@@ -32,6 +32,7 @@ class Findings:
         self.counts: Counter[str] = Counter()
         self._keep_all = keep_all
         self._kept: dict[Finding, str] = {}
+        self._seen: set[int] = set()  # several readers may meet one problem
         self._alike: Counter[str] = Counter()
 
     def error(self, problem: DarknetError | str) -> None:
@@ -69,8 +70,9 @@ class Findings:
     def _add(self, severity: str, message: str) -> None:
         path, line, text = match.groups() if (match := _PLACED.match(message)) else ("", None, message)
         finding = Finding(path, int(line or 0), severity, text)
-        if finding in self._kept:
+        if hash(finding) in self._seen:
             return
+        self._seen.add(hash(finding))
         kind = severity + _PARTICULARS.sub("", text)
         self.counts[severity] += 1
         self._alike[kind] += 1

@@ -54,7 +54,7 @@ def _row(fields: list[str], classes: int | None) -> Row:
     except ValueError:
         raise ValueError(_why_not_five_numbers(fields)) from None
     if not (class_id.is_integer() and 0 <= class_id < (classes or MAX_CLASSES)):
-        allowed = f"from 0 to {classes - 1}, as there are {classes}" if classes else "from 0"
+        allowed = f"from 0 to {classes - 1}, as classes={classes}" if classes else "from 0"
         raise ValueError(f"has class {class_id:g}. Classes count {allowed}.")
     if not (abs(x) <= _FARTHEST and abs(y) <= _FARTHEST and width <= _FARTHEST and height <= _FARTHEST):
         raise ValueError("is not in fractions of the picture. Divide pixels by the picture's width and height.")
