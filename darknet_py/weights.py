@@ -49,7 +49,7 @@ def read_starting_weights(path: StrPath, graph: Graph, random: np.random.Generat
     elif length % 4 == 0 and (classes := _fitting_classes(graph, length // 4)):
         growth = _floats_per_class(graph)
         stored = {
-            layer: layer.weight_floats + (classes - graph.classes) * growth.get(layer, 0) for layer in graph.layers
+            layer: layer.weight_floats + (classes - _classes(graph)) * growth.get(layer, 0) for layer in graph.layers
         }
         skipped = " and ".join(map(_described, growth))
         loaded = f"made for {classes} classes: loading stopped at {skipped}, which start afresh; all other layers fit"
@@ -153,10 +153,8 @@ def _misfit(path: StrPath, graph: Graph, length: int) -> str:
         f"{length:,} bytes of weights where the cfg needs {4 * graph.weight_floats:,}."
     )
     if length % 4 == 0 and (classes := _fitting_classes(graph, length // 4)):
-        return (
-            f"{problem} They would fit classes={classes} ({graph.heads[0].section.place('classes')}). "
-            "Use the cfg that they were trained with."
-        )
+        place = graph.heads[0].section.place("classes") if graph.heads else _last_weighted(graph).section.place()
+        return f"{problem} They would fit classes={classes} ({place}). Use the cfg that they were trained with."
     if not first_missing:
         return f"{problem} Bytes are left after {_described(graph.layers[-1])}. Use the cfg they were trained with."
     if is_backbone:
@@ -170,8 +168,19 @@ def _misfit(path: StrPath, graph: Graph, length: int) -> str:
     )
 
 
+def _classes(graph: Graph) -> int:
+    return graph.heads[0].classes if graph.heads else graph.output_layer.shape.size
+
+
+def _last_weighted(graph: Graph) -> Layer:
+    return next((layer for layer in reversed(graph.layers) if isinstance(layer, Weighted)), graph.output_layer)
+
+
 def _floats_per_class(graph: Graph) -> dict[Layer, int]:
-    """For each layer that feeds a head."""
+    """For each layer that feeds a head, or for a classifier's last one with weights."""
+    if graph.is_classifier:
+        last = _last_weighted(graph)
+        return {last: last.weight_floats // _classes(graph)} if last.shape.channels == _classes(graph) else {}
     feeders = ((head, graph.layers[head.index - 1]) for head in graph.heads)
     return {
         feeder: head.outputs_per_class * feeder.weight_floats // feeder.shape.channels
@@ -186,5 +195,5 @@ def _fitting_classes(graph: Graph, floats: int) -> int | None:
     if not per_class:
         return None
     more, remainder = divmod(floats - graph.weight_floats, per_class)
-    classes = graph.heads[0].classes + more
+    classes = _classes(graph) + more
     return classes if classes > 0 and not remainder else None

@@ -4,6 +4,13 @@ import torch
 from .support import detector_cfg, write_model
 
 
+@pytest.fixture(autouse=True, scope="session")
+def scratch_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def model(tmp_path):
     """The cfg and weights of a small two-class detector that finds many boxes in noise."""

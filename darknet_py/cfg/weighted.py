@@ -35,9 +35,14 @@ class Filters(Weighted):
     batch_normalize: bool = key(flag, False)
 
     @property
+    def spacing(self) -> int:
+        """The dilation in effect."""
+        return 1
+
+    @property
     def border(self) -> int:
         """Pixels of zeros on each side."""
-        return self.size // 2 if self.pad else self.padding
+        return (self.size // 2 if self.pad else self.padding) * self.spacing
 
     def arrays_around(self, weight: Array, normalizes: bool) -> tuple[Array, ...]:
         return (Array("bias", (self.filters,)), *(batch_norm_arrays(self.filters) if normalizes else ()), weight)
@@ -72,12 +77,7 @@ class Convolutional(Filters):
 
     @property
     def spacing(self) -> int:
-        """The dilation in effect."""
         return self.dilation if self.size > 1 else 1
-
-    @property
-    def border(self) -> int:
-        return super().border * self.spacing
 
     @property
     def fan_in(self) -> int:
