@@ -1,5 +1,6 @@
-"""`detect` on 1080p video beside an OpenCV 4 loop, and its memory over an hour: python -m benchmarks.video"""
+"""`detect` on 1080p video beside an OpenCV 4 loop, or its memory over an hour: python -m benchmarks.video [hour]"""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from .models import ROOT, machine, photo, prepare
 
 FRAMES = 600
 RATE = 30
+DETECT = ["-m", "darknet_py", "detect", "--device", "cpu", "-out", "out.jsonl"]
 OPENCV_LOOP = """
 import sys, cv2
 cfg, weights, source, *target = sys.argv[1:]
@@ -54,20 +56,26 @@ def row(title, frames, arguments, folder):
     print(f"| {title} | {frames:,} | {seconds:.1f} | {frames / seconds:.1f} | {megabytes:,.0f} |", flush=True)
 
 
+def speed(folder):
+    film(Path(folder, "in.mp4"), FRAMES, 1920, 1080)
+    job = [*prepare("yolov4-tiny", 416, folder)[:2], "in.mp4"]
+    row("yolov4-tiny, 1080p, results only", FRAMES, [*DETECT, *job], folder)
+    row("the same, OpenCV 4", FRAMES, ["-c", OPENCV_LOOP, *job], folder)
+    row("yolov4-tiny, 1080p, drawn and saved as H.264", FRAMES, [*DETECT, *job, "--save", "out.mp4"], folder)
+    row("the same, OpenCV 4, saved as MPEG-4 part 2", FRAMES, ["-c", OPENCV_LOOP, *job, "cv.mp4"], folder)
+
+
+def memory(folder):
+    job = [ROOT / "cfgs/shapes.cfg", ROOT / "weights/shapes.weights", "in.mp4", "--size", "64", "--save", "out.mp4"]
+    for minutes in (6, 60):
+        film(Path(folder, "in.mp4"), minutes * 60 * RATE, 160, 96)
+        row(f"shapes at 64, {minutes} minutes of 160x96, saved", minutes * 60 * RATE, [*DETECT, *job], folder)
+
+
 def main():
     print(f"{machine()}\n\n| Whole process | Frames | Seconds | Frames a second | Peak MB |\n|---|---|---|---|---|")
-    detect = ["-m", "darknet_py", "detect", "--device", "cpu", "-out", "out.jsonl"]
     with tempfile.TemporaryDirectory() as folder:
-        film(Path(folder, "in.mp4"), FRAMES, 1920, 1080)
-        job = [*prepare("yolov4-tiny", 416, folder)[:2], "in.mp4"]
-        row("yolov4-tiny, 1080p, results only", FRAMES, [*detect, *job], folder)
-        row("the same, OpenCV 4", FRAMES, ["-c", OPENCV_LOOP, *job], folder)
-        row("yolov4-tiny, 1080p, drawn and saved as H.264", FRAMES, [*detect, *job, "--save", "out.mp4"], folder)
-        row("the same, OpenCV 4, saved as MPEG-4 part 2", FRAMES, ["-c", OPENCV_LOOP, *job, "cv.mp4"], folder)
-        small = [ROOT / "cfgs/shapes.cfg", ROOT / "weights/shapes.weights", "in.mp4", "--size", "64", "--save", "."]
-        for minutes in (6, 60):
-            film(Path(folder, "in.mp4"), minutes * 60 * RATE, 160, 96)
-            row(f"shapes at 64, {minutes} minutes of 160x96, saved", minutes * 60 * RATE, [*detect, *small], folder)
+        (memory if "hour" in sys.argv[1:] else speed)(folder)
 
 
 if __name__ == "__main__":

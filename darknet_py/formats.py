@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, lru_cache
+from itertools import chain, repeat
 from pathlib import Path
 from typing import BinaryIO
 
@@ -50,45 +51,36 @@ def json_frame(frame_id: int, filename: str, found: Detections, time: float | No
     return f'{{"frame_id": {frame_id}, "filename": {json.dumps(filename)}{when}, "objects": [{objects}]}}'
 
 
-class JsonFrames:
-    """Writes AlexeyAB's result.json a frame at a time."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._separator = b"\n"
-        file.write(b"[")
-
-    def add(self, frame_id: int, filename: str, found: Detections, time: float | None = None) -> None:
-        self.add_line(json_frame(frame_id, filename, found, time))
-
-    def add_line(self, line: str) -> None:
-        self._file.write(self._separator + line.encode())
-        self._separator = b",\n"
-
-    def close(self) -> None:
-        self._file.write(b"\n]\n")
+def json_results(path: Path) -> AbstractContextManager[Callable[[str], None]]:
+    """Takes `json_frame` lines. An array gets its name when the block ends well; JSON Lines are there as they come."""
+    return _json_lines(path) if path.suffix.lower() in JSON_LINES_SUFFIXES else _json_array(path)
 
 
 @contextmanager
-def json_results(path: Path) -> Iterator[Callable[[str], None]]:
-    """Takes `json_frame` lines. An array gets its name when the block ends well; JSON Lines are there as they come."""
-    if path.suffix.lower() not in JSON_LINES_SUFFIXES:
-        with writing(path) as file:
-            frames = JsonFrames(file)
-            yield frames.add_line
-            frames.close()
-        return
+def _json_array(path: Path) -> Iterator[Callable[[str], None]]:
+    def add(line: str) -> None:
+        file.write(f"{next(separators)}{line}".encode())
+
+    separators = chain(["\n"], repeat(",\n"))
+    with writing(path) as file:
+        file.write(b"[")
+        yield add
+        file.write(b"\n]\n")
+
+
+@contextmanager
+def _json_lines(path: Path) -> Iterator[Callable[[str], None]]:
+    @cache
+    def opened() -> BinaryIO:
+        """At the first result, so that an earlier run's stay until there is a new one."""
+        if path.is_file() or not path.exists():
+            with writing(path):  # empties it
+                pass
+        return stack.enter_context(writing(path, append=True))
+
+    def add(line: str) -> None:
+        opened().write(f"{line}\n".encode())
+        opened().flush()
+
     with ExitStack() as stack:
-        lines: BinaryIO | None = None
-
-        def add_line(line: str) -> None:
-            nonlocal lines
-            if lines is None:  # an earlier run's results stay until there is a new one
-                if path.is_file() or not path.exists():
-                    with writing(path):
-                        pass
-                lines = stack.enter_context(writing(path, append=True))
-            lines.write(f"{line}\n".encode())
-            lines.flush()
-
-        yield add_line
+        yield add

@@ -10,6 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PIL import Image
 from tqdm import tqdm
 
 from ..detections import Detections
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from ..video.reader import Reader
 
 _JPEG_QUALITY = 92
+_SPARE_BLOCKS = 16  # of 16 MB, which Pillow keeps for the next picture: fresh pages cost as much as decoding
 
 
 @dataclass
@@ -82,6 +84,7 @@ class Job:
         def draw(job: tuple[Detections, Pixels, Path]) -> tuple[Path, int]:
             return save_drawing(*job), 3 * job[1].nbytes  # with Pillow's copy
 
+        Image.core.set_blocks_max(_SPARE_BLOCKS)  # type: ignore[attr-defined]
         started, is_single = time.perf_counter(), len(self.pictures) == 1
         with tqdm(total=len(self.pictures), unit=" pictures", leave=False, disable=is_single or None) as bar:
             for target, _ in map_ahead(draw, to_draw(), bytes_of=itemgetter(1)):

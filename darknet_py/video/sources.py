@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Literal
 
+from ..errors import DarknetError
 from ..files import StrPath
 from ..inputs import PICTURE_SUFFIXES, find_pictures
 
@@ -42,10 +44,14 @@ def is_video(name: str) -> bool:
 
 def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
     """The pictures and the videos. A folder or glob gives its pictures or, if it has none, its videos."""
-    paths = find_pictures([path for name in inputs if Source.of(name).kind == "file" for path in _videos_for(name)])
-    videos = [path for path in paths if path.lower().endswith(VIDEO_SUFFIXES)]
-    streams = [name for name in inputs if Source.of(name).kind != "file"]
-    return [path for path in paths if not path.lower().endswith(VIDEO_SUFFIXES)], videos + streams
+    files = [path for name in inputs if Source.of(name).kind == "file" for path in _videos_for(name)]
+    try:
+        paths = find_pictures(files)
+    except DarknetError as error:  # it may quote a URL from a list
+        raise DarknetError(re.sub(r"\w+://[^\s']+", lambda url: Source.of(url[0]).name, str(error))) from None
+    paths += [name for name in inputs if Source.of(name).kind != "file"]
+    kinds = list(map(is_video, paths))
+    return [path for path, video in zip(paths, kinds, strict=True) if not video], list(compress(paths, kinds))
 
 
 def _videos_for(name: str) -> list[str]:

@@ -62,6 +62,14 @@ def test_no_video_of_the_users_is_overwritten(suffix, model, cli):
     assert all(Path(name).read_bytes() == content for name, content in originals.items())
 
 
+def test_a_password_in_a_list_is_not_shown(model, cli):
+    with serving(lambda request: request.send_error(404)) as host:
+        for first_line in ("", save("a.png")):
+            Path("list.txt").write_text(f"{first_line}\nhttp://me:sesame@{host}/\n")
+            status, _, err = cli("detect", *model, "list.txt")
+            assert status == 1 and host in err and "sesame" not in err
+
+
 def test_a_live_recording_is_never_replaced(model, cli):
     with serving(lambda request: send_camera(request, range(5), 0)) as host:
         assert [cli("detect", *model, f"http://{host}/", "--save", "drawn")[0] for _ in range(2)] == [0, 0]
