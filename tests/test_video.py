@@ -15,7 +15,7 @@ from darknet_py import DarknetError, DarknetWarning, Detector
 from darknet_py.video import opening
 from darknet_py.video.frames import Clock
 from darknet_py.video.pipeline import detect_video
-from darknet_py.video.sources import Source
+from darknet_py.video.sources import Source, find_inputs
 
 from .support import as_rows, detector_cfg, unmatched, write_model
 from .videos import alike, make_video, played, scene, send_camera, send_file, serving
@@ -210,6 +210,12 @@ def test_a_silent_server_is_given_up(blind, monkeypatch):
     with serving(lambda _: over.wait(20)) as host, pytest.raises(DarknetError, match="no answer"):
         frames_of(blind, f"http://{host}/")
     over.set()
+
+
+def test_only_the_command_line_names_a_camera(tmp_path):
+    video = str(make_video(tmp_path / "a.mp4"))
+    (tmp_path / "list.txt").write_text(f"{video}\n1\n")
+    assert find_inputs([str(tmp_path / "list.txt"), "0"]) == (["1"], [video, "0"])
 
 
 def test_a_camera_is_live(blind, monkeypatch):

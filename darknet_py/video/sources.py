@@ -49,9 +49,9 @@ def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
         paths = find_pictures(files)
     except DarknetError as error:  # it may quote a URL from a list
         raise DarknetError(re.sub(r"\w+://[^\s']+", lambda url: Source.of(url[0]).name, str(error))) from None
-    paths += [name for name in inputs if Source.of(name).kind != "file"]
-    kinds = list(map(is_video, paths))
-    return [path for path, video in zip(paths, kinds, strict=True) if not video], list(compress(paths, kinds))
+    are_videos = [is_video(path) and not path.isdecimal() for path in paths]  # a stray number in a list is no camera
+    pictures = [path for path, is_one in zip(paths, are_videos, strict=True) if not is_one]
+    return pictures, [*compress(paths, are_videos), *(name for name in inputs if Source.of(name).kind != "file")]
 
 
 def _videos_for(name: str) -> list[str]:
