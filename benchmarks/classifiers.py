@@ -101,7 +101,7 @@ def learn(folder):
     for name, program, options in [*runs, *((*each, []) for each in darknets())]:
         seconds, _ = timed(folder, *program, "train", "net.data", "net.cfg", *options)
         weights = "net.weights" if name == "pjreddie" else "net_final.weights"
-        report = timed(folder, *OURS, "accuracy", "net.data", "net.cfg", weights)[1]
+        report = timed(folder, *program, "accuracy" if program is OURS else "valid", "net.data", "net.cfg", weights)[1]
         print(f"Blood cells, from scratch: {name} {seconds:.0f} s, top-1 {report.split()[-1]}", flush=True)
 
 
