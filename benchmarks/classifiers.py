@@ -87,6 +87,7 @@ def cut_cells(folder, which):
 
 
 def learn(folder):
+    """AlexeyAB's CPU build diverges here: it never clears the deltas of layers without weights."""
     write_data(folder, CELLS, train=cut_cells(folder, "train"), valid=cut_cells(folder, "valid"))
     block = (
         "[convolutional]\nbatch_normalize=1\nfilters={}\nsize=3\npad=1\nactivation=leaky\n[maxpool]\nsize=2\nstride=2\n"

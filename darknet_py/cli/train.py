@@ -9,6 +9,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..cfg.graph import Graph, read_graph
+from ..cfg.trainable import layer_problems
 from ..cfg.training import check_schedule
 from ..errors import DarknetError
 from .common import add_device, add_dont_show, add_graph_options, count, report
@@ -56,6 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     overrides = {name: getattr(arguments, name) for name in ("batch", "subdivisions", "max_batches")}
     graph = graph.with_net_keys(**{name: value for name, value in overrides.items() if value})
     check_schedule(graph.training, graph.is_classifier)
+    for problem in layer_problems(graph):  # first, or a detector without its head would pass for a classifier
+        raise problem
     team = Team()
     device = choose_device(arguments.device or ("cuda" if arguments.gpus else None))
     if device.type == "cuda" and (arguments.gpus or team.size > 1):

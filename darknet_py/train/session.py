@@ -72,9 +72,7 @@ class Session:
         if progress.lost_reader:
             self.trainer.wants_to_stop = True
         labels = []
-        if self.validation and (
-            iteration == total or self._is_time_to_score(iteration, self.validation.epochs_between)
-        ):
+        if self.validation and self._is_time_to_score(iteration, self.validation.epochs_between):
             record = record._replace(map=self.validation.score(self.trainer.network))
             if self._best_score is None or record.map >= self._best_score:
                 self._best_score = record.map
@@ -92,7 +90,7 @@ class Session:
         epochs = epochs_between * len(self.trainer.pictures.dataset) // self._options.images
         period = max(_LEAST_ITERATIONS_BETWEEN_SCORES, epochs)
         since_first = iteration - max(period, self._options.burn_in)
-        return since_first >= 0 and since_first % period == 0
+        return iteration == self._options.max_batches or (since_first >= 0 and since_first % period == 0)
 
     def _save(self, iteration: int, labels: list[str], quietly: bool) -> None:
         network, optimizer = self.trainer.network, self.trainer.optimizer

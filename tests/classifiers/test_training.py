@@ -53,6 +53,15 @@ def test_a_resumed_run_equals_an_unbroken_one(patterns, cli):
     np.testing.assert_array_equal(floats(), unbroken)
 
 
+def test_weights_for_other_classes_are_a_start(patterns, cli):
+    _, published = write_model(Path(), classifier_cfg(classes=10))
+    write_cfg(Path(), classifier_cfg(learning_rate=0, max_batches=1))
+    status, _, err = cli(*TRAIN, published, *REPEATABLY)
+    assert status == 0 and "made for 10 classes" in err
+    first_filters = slice(4 * 8, 4 * 8 + 8 * 27)
+    np.testing.assert_array_equal(floats()[first_filters], floats(published)[first_filters])
+
+
 def test_without_max_batches_it_trains_until_stopped(patterns, cli, monkeypatch):
     write_cfg(Path(), classifier_cfg(max_batches=0))
     monkeypatch.setattr(
@@ -81,6 +90,11 @@ def test_a_bad_picture_is_passed_over(cli):
     write_cfg(Path(), classifier_cfg(channels=1, width=24))
     status, _, err = cli(*TRAIN, *REPEATABLY)
     assert status == 1 and "rows.png" in err and Path("backup/net_final.weights").exists()
+
+
+def test_a_cfg_without_an_ending_is_blamed_before_the_data(patterns, cli):
+    write_cfg(Path(), classifier_cfg().partition("[avgpool]")[0])
+    assert "nothing to train against" in cli(*TRAIN)[2]
 
 
 def test_an_absurd_batch_is_refused(patterns, cli):
