@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
-from .errors import printable
+from .fonts import Text
 
 _SIZE, _PLOT = (1100, 700), (90, 60, 820, 630)  # the plot's left, top, right and bottom
 _OVERSAMPLING = 2
@@ -49,7 +49,8 @@ def chart_png(title: str, x_name: str, x_top: float, y_top: float, lines: Sequen
         canvas.text((left - 8 * zoom, y), f"{share * y_top:.4g}", "black", font, anchor="rm")
         if any(line.on_right for line in lines):
             canvas.text((right + 8 * zoom, y), f"{share:.0%}", "black", font, anchor="lm")
-    canvas.text(((left + right) / 2, top / 2), printable(title), "black", font, anchor="mm")
+    heading = Text(title, 16 * zoom)
+    heading.draw(canvas, (left + right - heading.width) / 2, top / 2, "black")
     canvas.text(((left + right) / 2, bottom + 36 * zoom), x_name, "black", font, anchor="ma")
     for number, line in reversed(list(enumerate(lines))):
         colour = _COLOURS[number] if number < len(_COLOURS) else "#cccccc"
@@ -61,7 +62,7 @@ def chart_png(title: str, x_name: str, x_top: float, y_top: float, lines: Sequen
         for x, y in points if line.on_right else ():
             canvas.ellipse((x - 4 * zoom, y - 4 * zoom, x + 4 * zoom, y + 4 * zoom), colour)
         if number < len(_COLOURS):
-            canvas.text((right + 64 * zoom, top + 26 * zoom * number), printable(line.label)[-26:], colour, font)
+            Text(line.label[-26:], 16 * zoom).draw(canvas, right + 64 * zoom, top + zoom * (10 + 26 * number), colour)
     png = io.BytesIO()
     image.reduce(zoom).save(png, "PNG", compress_level=1)
     return png.getvalue()
