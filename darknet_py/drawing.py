@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Sequence
+from functools import lru_cache
 
 from PIL import Image, ImageDraw
 
@@ -19,20 +20,27 @@ def draw_boxes(image: Image.Image, xyxy: Sequence[Rectangle], labels: Sequence[s
     unit = (image.width + image.height) / 1000
     size = max(11, round(12 * unit))
     margin = max(2, round(2 * unit))
-    label_height = round(1.2 * size) + margin
     boxes = [_clipped(box, image) for box in xyxy]
     for box, class_id in zip(reversed(boxes), reversed(classes), strict=True):
         canvas.rectangle(box, outline=_colour(class_id), width=margin)
-    taken: list[Rectangle] = []
-    texts = [
-        Text(label[-_MAX_LABEL_LENGTH:], size, f"#{class_id}")
+    tags = [
+        _tag(label[-_MAX_LABEL_LENGTH:], class_id, size, margin)
         for label, class_id in zip(labels[:_MAX_LABELS], classes, strict=False)
     ]
-    for box, text in zip(boxes, texts, strict=False):
-        taken.append(_free_place(box, text.width + 2 * margin, label_height, taken, image))
-    for place, text, class_id in reversed(list(zip(taken, texts, classes, strict=False))):
-        canvas.rectangle(place, fill=_colour(class_id))
-        text.draw(canvas, place[0] + margin, (place[1] + place[3]) / 2, "black")
+    taken: list[Rectangle] = []
+    for box, tag in zip(boxes, tags, strict=False):
+        taken.append(_free_place(box, *tag.size, taken, image))
+    for place, tag in reversed(list(zip(taken, tags, strict=True))):
+        image.paste(tag, (round(place[0]), round(place[1])))
+
+
+@lru_cache(maxsize=512)
+def _tag(label: str, class_id: int, size: int, margin: int) -> Image.Image:
+    """Setting text is most of the work, and a crowd or a video repeats its labels."""
+    text = Text(label, size, f"#{class_id}")
+    tag = Image.new("RGB", (round(text.width) + 2 * margin, round(1.2 * size) + margin), _colour(class_id))
+    text.draw(ImageDraw.Draw(tag), margin, tag.height / 2, "black")
+    return tag
 
 
 def _clipped(box: Rectangle, image: Image.Image) -> Rectangle:
@@ -46,12 +54,9 @@ def _free_place(box: Rectangle, width: float, height: float, taken: list[Rectang
     left = max(0, min(box[0], image.width - width))
     tops = [box[1] - height, box[1], box[1] + height, box[3]]
     places = [(left, top, left + width, top + height) for top in tops if 0 <= top <= image.height - height]
-    free = (place for place in places if not any(_touch(place, other) for other in taken))
+    near = [other for other in taken if other[0] < left + width and left < other[2]]
+    free = (place for place in places if not any(place[1] + 1 < y2 and y1 + 1 < place[3] for _, y1, _, y2 in near))
     return next(free, places[0] if places else (left, 0, left + width, height))
-
-
-def _touch(a: Rectangle, b: Rectangle) -> bool:
-    return a[0] < b[2] and b[0] < a[2] and a[1] + 1 < b[3] and b[1] + 1 < a[3]
 
 
 def _colour(class_id: int) -> tuple[int, ...]:

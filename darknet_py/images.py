@@ -15,6 +15,7 @@ from .files import StrPath, reading
 Pixels = NDArray[np.uint8]
 Picture = StrPath | Image.Image | Pixels
 
+_STRIP_PIXELS = 1 << 21
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -115,4 +116,14 @@ def _convert(image: Image.Image, channels: int, name: str) -> Pixels:
         image = image.convert("RGB")
     if image.mode != _MODES[channels]:
         image = image.convert(_MODES[channels])
-    return np.asarray(image).reshape(image.height, image.width, channels)
+    return _array(image, channels)
+
+
+def _array(image: Image.Image, channels: int) -> Pixels:
+    """In strips, as np.asarray holds two whole copies at once."""
+    pixels = np.empty((image.height, image.width, channels), np.uint8)
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image if rows >= image.height else image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.asarray(strip).reshape(-1, image.width, channels)
+    return pixels

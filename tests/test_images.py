@@ -31,6 +31,11 @@ def test_every_mode_gives_the_same_grey(name, image, channels, tmp_path):
             assert (pixels[:, :, :3] == GREY[:, :, None]).all()
 
 
+def test_a_picture_read_in_strips(monkeypatch):
+    monkeypatch.setattr("darknet_py.images._STRIP_PIXELS", 56 * 7)
+    assert (to_pixels(Image.fromarray(noise()), 3) == noise()).all()
+
+
 def test_phone_photos_are_upright(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

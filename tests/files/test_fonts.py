@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from darknet_py import DarknetWarning, fonts
+from darknet_py import DarknetWarning, drawing, fonts
 from darknet_py.drawing import draw_boxes
 
 
@@ -15,7 +15,7 @@ def drawn(label):
 
 
 def forget_fonts():
-    for remembered in (fonts._files, fonts._file_with, fonts._warn_once):
+    for remembered in (fonts._files, fonts._file_with, fonts._warn_once, drawing._tag):
         remembered.cache_clear()
 
 
