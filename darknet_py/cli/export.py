@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from ..cfg.graph import Graph, read_graph
-from ..errors import DarknetError
+from ..errors import DarknetError, printable
 from ..names import choose_names
 from .common import add_graph_options, fraction, report
 
@@ -29,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="add the output `detections`: rows of image, class, score, cx, cy, w, h after NMS (overlap: 0.45)",
     )
     parser.add_argument("-thresh", "--thresh", type=fraction, help="with --nms: the score to exceed (default: 0.25)")
+    parser.add_argument("--precision", choices=("fp32", "int8"), default="fp32", help="int8 needs --calibration")
+    parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical pictures")
     add_graph_options(parser)
 
 
@@ -39,8 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise DarknetError("--thresh is a setting of the NMS in the file. Add --nms.")
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
     report(graph.dialect_line)
-    error = _export(graph, _names(graph, arguments), arguments)
-    print(f"Wrote {arguments.out}. It matches the network to {error:.1e}.")
+    error, agreement = _export(graph, _names(graph, arguments), arguments)
+    print(printable(f"Wrote {arguments.out}. {agreement or f'It matches the network to {error:.1e}.'}"))
     return 0
 
 
@@ -53,12 +55,21 @@ def _names(graph: Graph, arguments: argparse.Namespace) -> tuple[str, ...] | Non
     return names
 
 
-def _export(graph: Graph, names: tuple[str, ...] | None, arguments: argparse.Namespace) -> float:
+def _export(graph: Graph, names: tuple[str, ...] | None, arguments: argparse.Namespace) -> tuple[float, str]:
+    from ..export.calibration import require_int8_with_calibration
     from ..export.model import export_onnx
     from ..nn.network import Network
     from ..weights import read_weights, require_sound
 
+    require_int8_with_calibration(arguments.precision, arguments.calibration is not None)
     weights = read_weights(arguments.weights, graph)
     require_sound(arguments.weights, graph, weights)
     threshold = 0.25 if arguments.thresh is None else arguments.thresh
-    return export_onnx(Network(graph, weights), arguments.out, names=names, nms=arguments.nms, threshold=threshold)
+    return export_onnx(
+        Network(graph, weights),
+        arguments.out,
+        names=names,
+        nms=arguments.nms,
+        threshold=threshold,
+        calibration=arguments.calibration,
+    )

@@ -11,13 +11,14 @@ from ..boxes import nms, to_corners
 from ..cfg.graph import Graph, read_graph
 from ..detections import Detections
 from ..errors import DarknetError
+from ..export.calibration import Pictures
 from ..files import StrPath
 from ..images import Picture, Pixels
 from ..names import choose_names
 from ..nn.heads import Candidates, Head
 from ..nn.network import Network, module_for
 from ..placement import to_batch, to_picture
-from ..weights import Weights, read_weights, require_sound
+from ..weights import read_weights, require_sound
 from .predictor import Predictor
 
 
@@ -25,8 +26,9 @@ class Detector(Predictor[Detections]):
     """Finds objects with a Darknet model, on the tuned path. Threads may share one.
 
     `names` is a .names file or a list. `device` is "cpu", "cuda" or "cuda:N"; a GPU is used if there is one.
-    `precision` is "fp32" (the CPU's default), "fp16" (CUDA's) or "bf16". `size` is (width, height), in place of the
-    cfg's. A box is reported if its score is over `threshold` and no better one overlaps it by more than `nms`.
+    `precision` is "fp32" (the CPU's default), "fp16" (CUDA's), "bf16", or "int8" with a folder or list of typical
+    pictures as `calibration`. `size` is (width, height), in place of the cfg's.
+    A box is reported if its score is over `threshold` and no better one overlaps it by more than `nms`.
     `letterbox` overrides how pictures are fitted. With a class tree, `hier_thresh` is how sure a finer class must be.
     """
 
@@ -39,6 +41,7 @@ class Detector(Predictor[Detections]):
         dialect: str | None = None,
         device: str | torch.device | None = None,
         precision: str | None = None,
+        calibration: Pictures | None = None,
         size: tuple[int, int] | None = None,
         threshold: float = 0.25,
         nms: float = 0.45,
@@ -53,7 +56,7 @@ class Detector(Predictor[Detections]):
         arrays = read_weights(weights, graph)
         require_sound(weights, graph, arrays)
         self.names, self.names_origin = choose_names(names, classes, cfg, weights)
-        self._prepare(graph, arrays, device, precision, threshold, nms)
+        self._prepare(threshold, nms, graph, arrays, device, precision, calibration)
         for head in self.heads:
             head.hier_thresh = _fraction("hier_thresh", hier_thresh)
 
@@ -65,20 +68,13 @@ class Detector(Predictor[Detections]):
         detector = cls.__new__(cls)
         detector.names, detector.names_origin = tuple(map(str, range(network.graph.classes))), "numbers"
         device = next(network.parameters()).device
-        detector._prepare(network.graph, copy.deepcopy(network.weights()), device, precision, threshold, nms)
+        arrays = copy.deepcopy(network.weights())
+        detector._prepare(threshold, nms, network.graph, arrays, device, precision, keep_on_disk=False)
         return detector
 
-    def _prepare(
-        self,
-        graph: Graph,
-        arrays: Weights,
-        device: str | torch.device | None,
-        precision: str | None,
-        threshold: float,
-        nms: float,
-    ) -> None:
+    def _prepare(self, threshold: float, nms: float, graph: Graph, *arguments: Any, **options: Any) -> None:
         self.threshold, self.nms = _fraction("threshold", threshold), _fraction("NMS overlap", nms)
-        super().__init__(graph, arrays, device, precision)
+        super().__init__(graph, *arguments, **options)
         self.heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]
 
     @overload
@@ -100,15 +96,14 @@ class Detector(Predictor[Detections]):
         """Detect in any number of pictures, in order: decoded ahead, in batches, in constant memory."""
         return self._stream(pictures, lambda batch: self.predict(batch, threshold))
 
-    @torch.inference_mode()
     def predict(self, batch: list[Pixels], threshold: float | None = None) -> list[Detections]:
         threshold = self.threshold if threshold is None else _fraction("threshold", threshold)
-        images, magnifications = to_batch(batch, self.graph, self.device)
-        with torch.autocast(self.device.type, enabled=False):
+        with self.runner.inference():
+            images, magnifications = to_batch(batch, self.graph, self.device)
             outputs = zip(self.heads, self.runner(images), strict=True)
             by_head = [head.candidates(x, self.graph.input[1:], threshold) for head, x in outputs]
-        found = Candidates(*(torch.cat(column).cpu() for column in zip(*by_head, strict=True)))
-        return self._select(found, magnifications, batch)
+            found = Candidates(*(torch.cat(column).cpu() for column in zip(*by_head, strict=True)))
+            return self._select(found, magnifications, batch)
 
     def _select(self, found: Candidates, magnifications: torch.Tensor, batch: list[Pixels]) -> list[Detections]:
         # Darknet suppresses in the picture's proportions, which matters where NMS measures distances.

@@ -10,6 +10,7 @@ from PIL import Image
 
 from ..cfg.graph import Graph
 from ..errors import DarknetError
+from ..export.calibration import Calibration, Pictures
 from ..images import Picture, Pixels, to_pixels
 from ..prefetch import map_ahead
 from ..weights import Weights
@@ -24,10 +25,18 @@ _MAX_BATCH_BYTES = 1 << 27  # of decoded pictures
 
 class Predictor(Generic[Result]):
     def __init__(
-        self, graph: Graph, weights: Weights, device: str | torch.device | None, precision: str | None
+        self,
+        graph: Graph,
+        weights: Weights,
+        device: str | torch.device | None,
+        precision: str | None,
+        calibration: Pictures | None = None,
+        fit: str | None = None,
+        keep_on_disk: bool = True,
     ) -> None:
-        self.graph, self.device = graph, choose_device(device)
-        self.runner = Runner(graph, weights, self.device, precision)
+        self.graph, self.device = graph, choose_device(device, precision)
+        samples = None if calibration is None else Calibration(calibration, graph, fit)
+        self.runner = Runner(graph, weights, self.device, precision, samples, keep_on_disk)
         largest = max(layer.shape.size for layer in graph.layers)
         self.batch_size = min(max(1, _BATCH_VALUES[self.device.type] // largest), _MAX_BATCH)
 
@@ -35,6 +44,10 @@ class Predictor(Generic[Result]):
     def precision(self) -> str:
         """The precision in use, which turns from fp16 to fp32 if the net overflows."""
         return self.runner.precision
+
+    def warm_up(self) -> None:
+        """Take up the fastest back end now, and not while the first pictures run."""
+        self.runner.warm_up()
 
     def predict(self, batch: list[Pixels]) -> list[Result]:
         """One pass of the network over pictures that `read` gave."""

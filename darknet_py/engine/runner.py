@@ -1,20 +1,28 @@
 """Runs a graph's program on the chosen device, at a precision that its numbers fit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import torch
 from torch import Tensor
 
 from ..cfg.graph import Graph
 from ..errors import DarknetError, warn
+from ..export.calibration import Calibration, require_int8_with_calibration
 from ..weights import Weights
+from . import forking
+from .compiled import Compiled
 from .program import OutOfRange, Program
 from .replay import Forward, Replayer
 from .rewrite import rewrite
+from .upgrade import Upgrade, compile_int8
 
-PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_FLOATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+PRECISIONS = (*_FLOATS, "int8")
 
 
-def choose_device(device: str | torch.device | None) -> torch.device:
-    name = str(device) if device is not None else "cuda" if torch.cuda.is_available() else "cpu"
+def choose_device(device: str | torch.device | None, precision: str | None = None) -> torch.device:
+    name = str(device) if device is not None else "cuda" if precision != "int8" and torch.cuda.is_available() else "cpu"
     if name == "cpu":
         return torch.device(name)
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
@@ -33,36 +41,102 @@ def _keep_freed_memory() -> None:
     torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
+def cpu_gains_from_bf16() -> bool:
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))  # the last is ARM's
+
+
+def _choose_precision(precision: str | None, device: torch.device, is_calibrated: bool) -> str:
+    precision = precision or ("fp16" if device.type == "cuda" else "fp32")
+    if precision not in PRECISIONS:
+        raise DarknetError(f"The precision {precision!r} is not supported. Choose from: {', '.join(PRECISIONS)}.")
+    if precision == "int8" and device.type != "cpu":
+        raise DarknetError(f"int8 runs on the CPU, not on {device}. Choose fp16 there, or the device cpu.")
+    require_int8_with_calibration(precision, is_calibrated)
+    if precision == "bf16" and device.type == "cpu" and not cpu_gains_from_bf16():
+        warn("This CPU has no BF16 instructions, so bf16 would not be faster. The net runs in FP32; int8 may help.")
+        return "fp32"
+    return precision
+
+
 class Runner:
-    def __init__(self, graph: Graph, weights: Weights, device: torch.device, precision: str | None) -> None:
-        precision = precision or ("fp16" if device.type == "cuda" else "fp32")
-        if precision not in PRECISIONS:
-            raise DarknetError(f"The precision {precision!r} is not supported. Choose from: {', '.join(PRECISIONS)}.")
+    """From a channels-last batch to what the heads read, or to the output if there is no head.
+
+    On a CPU it starts in torch, and moves to OpenVINO if that is installed and the work goes on.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        weights: Weights,
+        device: torch.device,
+        precision: str | None,
+        calibration: Calibration | None = None,
+        keep_on_disk: bool = True,
+    ) -> None:
+        self.device, self.precision = device, _choose_precision(precision, device, calibration is not None)
+        self.note = ""  # for int8, how closely it agrees with FP32
+        self._path, self._plan = graph.path, rewrite(graph)
+        self._spare_weights: Weights | None = None
+        self._upgrade: Upgrade | None = None
+        self._forward: Forward
         _keep_freed_memory()
-        self.device = device
-        self.precision = precision
-        self._path = graph.path
-        self._plan = rewrite(graph)
+        forking.guard()
+        if calibration:
+            self._forward, self.note = compile_int8(graph, weights, calibration)
+            return
         try:
-            self._forward = self._compile(weights, precision)
+            self._forward = self._program(weights, self.precision)
         except OutOfRange:
             self._fall_back(weights)
-        self._spare_weights = weights if self.precision == "fp16" else None
+        if self.precision == "fp16":
+            self._spare_weights = weights
+        elif device.type == "cpu":
+            self._upgrade = Upgrade(graph, weights, self.precision, self._forward, keep_on_disk)
+
+    @property
+    def backend(self) -> str:
+        return "OpenVINO" if isinstance(self._fastest(), Compiled) else "torch"
 
     def __call__(self, images: Tensor) -> list[Tensor]:
         weights = self._spare_weights  # read first: another thread may fall back meanwhile
-        *outputs, overflowed = self._forward(images)
+        forward, upgrade = self._fastest(), self._upgrade
+        if isinstance(forward, Compiled):
+            return list(forward(images))
+        with upgrade.counting() if upgrade else nullcontext():
+            *outputs, overflowed = forward(images)
         if weights and overflowed:
             self._fall_back(weights)
             *outputs, _ = self._forward(images)
         return outputs
 
-    def _compile(self, weights: Weights, precision: str) -> Forward:
-        program = Program(self._plan, weights, self.device, PRECISIONS[precision])
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """The settings for a call, and for the torch work that prepares its input and decodes its result."""
+        forward = self._fastest()
+        with (
+            torch.inference_mode(),
+            torch.autocast(self.device.type, enabled=False),
+            forward.sparing_the_cores() if isinstance(forward, Compiled) else nullcontext(),
+        ):
+            yield
+
+    def warm_up(self) -> None:
+        if upgrade := self._upgrade:
+            upgrade.finish()
+        self._fastest()
+
+    def _fastest(self) -> Forward:
+        if (upgrade := self._upgrade) and upgrade.is_finished:  # letting go of it frees the first path's weights
+            self._forward, self._upgrade = upgrade.compiled or self._forward, None
+        return self._forward
+
+    def _program(self, weights: Weights, precision: str) -> Forward:
+        program = Program(self._plan, weights, self.device, _FLOATS[precision])
         return Replayer(program) if self.device.type == "cuda" else program
 
     def _fall_back(self, weights: Weights) -> None:
-        self._forward = self._compile(weights, "fp32")
+        self._forward = self._program(weights, "fp32")
         self._spare_weights = None
         self.precision = "fp32"
         warn(f"{self._path}: this net's numbers do not fit FP16, so it runs in FP32.")

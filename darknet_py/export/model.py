@@ -2,8 +2,8 @@
 
 import copy
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +15,18 @@ from ..files import StrPath, writing
 from ..nn.network import Network
 from ..placement import usual_fit
 from . import libraries
+from .calibration import Calibration, Pictures
+from .quantization import quantize
 from .suppression import Suppression
 from .tracing import require_small_enough, trace
 
 TOLERANCE = 1e-3
 _EXAMPLE_BATCH = 2  # not the batch that is traced
+
+
+class Outcome(NamedTuple):
+    error: float  # the largest, in FP32
+    agreement: str  # of an int8 file with FP32
 
 
 class Exported(nn.Module):
@@ -46,13 +53,16 @@ def export_onnx(
     names: Sequence[str] | None = None,
     nms: float | None = None,
     threshold: float = 0.25,
-) -> float:
-    """Write the file if it agrees with the network, and return the largest error.
+    calibration: Pictures | None = None,
+) -> Outcome:
+    """Write the file if it agrees with the network.
 
     With `nms`, the overlap at which the weaker box is dropped, it also outputs the detections over `threshold`.
+    With `calibration`, a folder or list of typical pictures, its convolutions are then turned to int8.
     """
     graph = network.graph
     require_small_enough(graph)
+    samples = None if calibration is None else Calibration(calibration, graph)
     if not _is_ready(network):
         network = copy.deepcopy(network).to("cpu", torch.float32).eval()
     exported = Exported(network, None if nms is None else _suppression(graph, threshold, nms))
@@ -62,16 +72,25 @@ def export_onnx(
         expected = exported.dense(images)
     _describe(model, exported, expected, names)
     content = model.SerializeToString()
-    del model
     error = _largest_error(content, exported, images, expected)
     if not error <= TOLERANCE:
         raise DarknetError(
             f"{graph.path}: the ONNX model differs from the network by {error:.1e}, so {path} was not written. "
             "If the weights are sound, this is a fault in darknet_py: please report it with the cfg."
         )
+    agreement = ""
+    if samples:
+        quantize(model, samples.images())
+        content = model.SerializeToString()
+        agreement = samples.agreement(exported.dense, _in_onnx_runtime(content))
     with writing(path) as file:
         file.write(content)
-    return error
+    return Outcome(error, agreement)
+
+
+def _in_onnx_runtime(content: bytes) -> Callable[[Tensor], list[Tensor]]:
+    session = libraries.session(content)
+    return lambda images: list(map(torch.from_numpy, session.run(None, {"images": images.numpy()})))
 
 
 def _is_ready(network: Network) -> bool:
@@ -102,7 +121,7 @@ def _describe(model: Any, exported: Exported, examples: Sequence[Tensor], names:
 
 
 def _largest_error(content: bytes, exported: Exported, images: Tensor, expected: Sequence[Tensor]) -> float:
-    outputs = list(map(torch.from_numpy, libraries.session(content).run(None, {"images": images.numpy()})))
+    outputs = _in_onnx_runtime(content)(images)
     if exported.suppression:  # on the file's own boxes, or rounding could move one across a threshold
         expected = [*expected, exported.suppression.expected(*outputs[:2])]
     return max(map(difference, outputs, expected))

@@ -4,7 +4,6 @@ This uses torch's TorchScript exporter. The one built on torch.export takes some
 path would pay for each new model.
 """
 
-import io
 import tempfile
 import threading
 import warnings
@@ -37,33 +36,31 @@ def require_small_enough(graph: Graph) -> None:
 
 def trace(module: nn.Module, image: Shape, outputs: Sequence[str]) -> Any:
     """An ONNX model whose input is `images`. Only the first axis of the input and outputs can vary."""
-    libraries.onnx()
-    file = io.BytesIO()
+    onnx = libraries.onnx()
+    with tempfile.TemporaryDirectory() as folder:  # files, as bytes in memory would be copied several times
+        traced, tidied = (str(Path(folder, name)) for name in ("traced.onnx", "tidied.onnx"))
+        _export(module, image, outputs, traced)
+        libraries.session(traced, tidy_into=tidied)  # works out constants, and folds batch norm
+        model = onnx.load(tidied)
+    standard = [entry for entry in model.opset_import if not entry.domain]
+    del model.opset_import[:], model.graph.value_info[:]
+    model.opset_import.extend(standard)
+    return model
+
+
+def _export(module: nn.Module, image: Shape, outputs: Sequence[str], path: str) -> None:
     with _exporting, torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         ignore_expected_warnings()
         torch.onnx.export(
             _Portable(module).eval(),
             (torch.zeros(1, *image),),
-            file,  # type: ignore[arg-type]
+            path,
             dynamo=False,
             opset_version=OPSET,
             input_names=["images"],
             output_names=outputs,
             dynamic_axes={name: {0: "batch"} for name in ("images", *outputs)},
         )
-    return _tidied(file.getvalue())
-
-
-def _tidied(content: bytes) -> Any:
-    """With constants worked out and batch norm folded."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "model.onnx"))
-        libraries.session(content, tidy_into=path)
-        model = libraries.onnx().load(path)
-    standard = [entry for entry in model.opset_import if not entry.domain]
-    del model.opset_import[:], model.graph.value_info[:]
-    model.opset_import.extend(standard)
-    return model
 
 
 def ignore_expected_warnings() -> None:

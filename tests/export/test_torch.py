@@ -18,10 +18,10 @@ def network(request, tmp_path):
 
 
 @torch.no_grad()
-def test_torch_compile_gives_the_same(network):
+def test_torch_compile_takes_it_whole(network):
     torch.compiler.reset()
     images = torch.rand(2, *network.graph.input)
-    torch.testing.assert_close(torch.compile(network, backend="eager")(images), network(images))
+    torch.testing.assert_close(torch.compile(network, fullgraph=True, backend="eager")(images), network(images))
 
 
 @torch.no_grad()

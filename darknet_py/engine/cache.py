@@ -1,0 +1,59 @@
+"""Traced and calibrated models, kept on disk. Losing or damaging any of it costs only time."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from ..cfg.graph import Graph
+from ..errors import DarknetError
+from ..files import writing
+from ..weights import Weights, file_chunks
+
+MAX_BYTES = 2_000_000_000
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_PACKAGE = Path(__file__).parents[1]
+
+
+def folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "darknet_py", "models")
+
+
+def model_key(graph: Graph, weights: Weights, more: Iterable[bytes] = ()) -> str:
+    """Stands for all that a traced model depends on, this package's source included."""
+    layers = [(layer.kind, layer.sources, layer.settings()) for layer in graph.layers]
+    versions = [version(library) for library in ("torch", "onnx", "onnxruntime")]
+    digest = hashlib.sha256(repr((graph.input, graph.dialect, graph.tree, layers, versions)).encode())
+    for chunks in (map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py"))), file_chunks(graph, weights), more):
+        for chunk in chunks:
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def remembered(key: str, make: Callable[[], bytes]) -> bytes:
+    with suppress(OSError, RuntimeError):  # the latter, where there is no home folder
+        with open(folder() / key, "rb") as file:
+            digest, content = file.read(_DIGEST_SIZE), file.read()
+        if hashlib.sha256(content).digest() == digest:
+            with suppress(OSError):
+                os.utime(folder() / key)
+            return content
+    content = make()
+    with suppress(OSError, RuntimeError, DarknetError):
+        _store(key, content)
+    return content
+
+
+def _store(key: str, content: bytes) -> None:
+    room = MAX_BYTES - _DIGEST_SIZE - len(content)
+    if room < 0:
+        return
+    folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # the weights may be private
+    for path in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
+        room -= path.stat().st_size
+        if room < 0:
+            path.unlink()
+    with writing(folder() / key) as file:
+        file.writelines([hashlib.sha256(content).digest(), content])

@@ -1,0 +1,140 @@
+"""Takes a graph to OpenVINO by way of ONNX: at once for int8, and otherwise beside the work, once that pays."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor, nn
+
+from ..cfg.graph import Graph
+from ..errors import DarknetError, warn
+from ..export import libraries
+from ..export.calibration import Calibration
+from ..export.quantization import quantize
+from ..export.tracing import require_small_enough, trace
+from ..nn.network import Network
+from ..nn.wiring import Wiring
+from ..weights import Weights
+from . import cache, forking
+from .compiled import Compiled
+from .replay import Forward
+from .rewrite import rewrite
+
+_NEEDED = ("onnx", "onnxruntime", "openvino", "threadpoolctl")
+_TOLERANCES = {"fp32": 1e-4, "bf16": 0.1}  # of the largest value
+_MIN_CALLS = 4
+_SECONDS, _SECONDS_PER_WEIGHT = 0.1, 1e-8  # of work before a build starts: about a fifth of what it takes
+
+
+class _Trunk(nn.Module):
+    """The plain network, up to what the heads read."""
+
+    def __init__(self, graph: Graph, weights: Weights) -> None:
+        super().__init__()
+        self.network = Network(graph, weights)
+        self.wiring = Wiring({layer.index: layer.sources for layer in graph.layers}, rewrite(graph).outputs)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return self.wiring.run(self.network.layers, images)
+
+    def decoded(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        graph = self.network.graph
+        by_head = [
+            self.network.layers[h.index].decode(x, graph.input[1:]) for h, x in zip(graph.heads, outputs, strict=False)
+        ]
+        return [torch.cat(parts, 1) for parts in zip(*by_head, strict=True)] or outputs
+
+    def as_onnx(self, calibration: Calibration | None = None) -> bytes:
+        require_small_enough(self.network.graph)
+        model = trace(self, self.network.graph.input, [f"layer{index}" for index in self.wiring.outputs])
+        if calibration:
+            quantize(model, calibration.images())
+        return bytes(model.SerializeToString())
+
+
+def compile_int8(graph: Graph, weights: Weights, calibration: Calibration) -> tuple[Compiled, str]:
+    """The model, and how closely it agrees with FP32."""
+    for load in (libraries.openvino, libraries.onnxruntime, libraries.onnx):
+        load()
+    if not forking.can_compile():
+        raise DarknetError(
+            "OpenVINO cannot compile an int8 model in a forked process whose parent has used it. "
+            "Make the detector before the fork, or start processes with multiprocessing's 'spawn'."
+        )
+    key, trunk = cache.model_key(graph, weights, calibration.fingerprint()), _Trunk(graph, weights)
+    with forking.building:
+        onnx_model = cache.remembered(key, lambda: trunk.as_onnx(calibration))
+        compiled = Compiled(onnx_model, graph.input, "int8", torch.get_num_threads())
+
+    def compare() -> bytes:
+        return calibration.agreement(lambda x: trunk.decoded(trunk(x)), lambda x: trunk.decoded(compiled(x))).encode()
+
+    return compiled, cache.remembered(f"{key}.agreement", compare).decode()
+
+
+class Upgrade:
+    """Counts the work that `first` does, then builds on a thread. `compiled` stays None if that fails."""
+
+    def __init__(self, graph: Graph, weights: Weights, precision: str, first: Forward, keep_on_disk: bool) -> None:
+        self._graph, self._weights, self._precision, self._first = graph, weights, precision, first
+        self._keep_on_disk = keep_on_disk
+        self._calls_left, self._seconds_left = _MIN_CALLS, _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
+        self._threads = torch.get_num_threads()
+        self._is_started = self.is_finished = False
+        self.compiled: Compiled | None = None
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        if self._calls_left <= 0 and self._seconds_left <= 0 and not self._is_started:
+            self._is_started = True
+            if not _is_exiting():  # not a daemon, which would be torn down inside the libraries
+                threading.Thread(target=self.finish, name="darknet_py upgrade", daemon=False).start()
+        start = time.perf_counter()
+        yield
+        self._calls_left -= 1
+        self._seconds_left -= time.perf_counter() - start
+
+    def finish(self) -> None:
+        with forking.building:
+            if self.is_finished:
+                return
+            self._is_started = True
+            try:
+                if forking.can_compile() and all(map(find_spec, _NEEDED)):
+                    self.compiled = self._build()
+            except Exception as error:  # whatever the libraries raise, the first path is still right
+                if not _is_exiting():
+                    warn(f"{self._graph.path}: OpenVINO cannot take this net, so it stays in torch: {str(error)[:200]}")
+            finally:
+                self.is_finished = True
+
+    def _build(self) -> Compiled | None:
+        graph, weights = self._graph, self._weights
+        make = _Trunk(graph, weights).as_onnx
+        onnx_model = cache.remembered(cache.model_key(graph, weights), make) if self._keep_on_disk else make()
+        for winograd in (True, False) if self._precision == "fp32" else (False,):
+            if _is_exiting():
+                break
+            compiled = Compiled(onnx_model, graph.input, self._precision, self._threads, winograd)
+            if self._agrees(compiled):
+                return compiled
+            if not compiled.winograd_layers:
+                break
+        return None
+
+    @torch.inference_mode()
+    def _agrees(self, compiled: Compiled) -> bool:
+        noise = torch.rand(1, *self._graph.input, generator=torch.Generator().manual_seed(0))
+        images = noise.contiguous(memory_format=torch.channels_last)
+        *expected, _ = self._first(images)
+        return all(
+            (ours - theirs).abs().max() <= _TOLERANCES[self._precision] * theirs.abs().max()
+            for ours, theirs in zip(compiled(images), expected, strict=True)
+        )
+
+
+def _is_exiting() -> bool:
+    return not threading.main_thread().is_alive()

@@ -1,0 +1,102 @@
+"""The pictures that set an int8 model's ranges, and those on which it is then compared with FP32."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from ..boxes import iou
+from ..cfg.graph import Graph
+from ..errors import DarknetError, counted, warn
+from ..files import StrPath, reading
+from ..images import Picture, to_pixels
+from ..inputs import find_pictures
+from ..placement import to_batch, usual_fit
+from ..prefetch import map_ahead
+from ..weights import Floats
+from .suppression import Suppression
+
+Pictures = StrPath | Sequence[Picture]
+Dense = Callable[[Tensor], Sequence[Tensor]]  # from images to all boxes and scores, or to the one output
+
+MAX_PICTURES = 100
+_HELD_OUT_EVERY = 5
+_THRESHOLD, _NMS_OVERLAP, _SAME_BOX = 0.25, 0.45, 0.5
+_POOR = 0.7
+
+
+def require_int8_with_calibration(precision: str, is_calibrated: bool) -> None:
+    if precision == "int8" and not is_calibrated:
+        raise DarknetError(
+            "int8 needs pictures like those that the net will see. Give a folder of 20 or more with "
+            "--calibration, or in Python with calibration=."
+        )
+    if is_calibrated and precision != "int8":
+        raise DarknetError(f"Calibration is for int8, but the precision is {precision}. Choose int8, or drop it.")
+
+
+class Calibration:
+    def __init__(self, source: Pictures, graph: Graph, fit: str | None = None) -> None:
+        self._graph, self._fit = graph, fit or usual_fit(graph)
+        pictures = find_pictures([os.fspath(source)]) if isinstance(source, str | os.PathLike) else list(source)
+        if not pictures:
+            raise DarknetError("The list of calibration pictures is empty. Give 20 or more.")
+        spread = np.linspace(0, len(pictures) - 1, min(len(pictures), MAX_PICTURES)).round().astype(int)
+        self._used: list[Picture] = [pictures[index] for index in spread]
+        self._held_out = self._used[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]
+        del self._used[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]
+
+    def fingerprint(self) -> Iterator[bytes]:
+        yield self._fit.encode()
+        for picture in (*self._used, *self._held_out):
+            if isinstance(picture, str | os.PathLike):
+                with reading(picture) as file:
+                    yield file.read()
+            else:
+                yield self._image(picture).numpy().tobytes()
+
+    def images(self) -> Iterator[Floats]:
+        return (image.numpy() for image in self._progress(self._used, "Calibrating"))
+
+    @torch.no_grad()
+    def agreement(self, fp32: Dense, int8: Dense) -> str:
+        """A sentence, which is also a warning if int8 does poorly."""
+        compare, things = (_compare_boxes, "boxes") if self._graph.heads else (_compare_classes, "top classes")
+        pictures = self._held_out or self._used
+        pairs = [compare(fp32(image), int8(image)) for image in self._progress(pictures, "Comparing")]
+        shifts, added = torch.cat([shifts for shifts, _ in pairs]), sum(added for _, added in pairs)
+        found = shifts[~shifts.isnan()]
+        where = f"{counted(len(pictures), 'picture')} {'left out of' if self._held_out else 'used for'} calibration"
+        sentence = f"On {where}, int8 gives {len(found):,} of FP32's {len(shifts):,} {things}"
+        sentence += f" and {added:,} more" if self._graph.heads else ""
+        sentence += f"; their scores differ by {float(found.mean()):.3f} on average." if len(found) else "."
+        if len(found) < _POOR * max(1, len(shifts), len(found) + added):
+            warn(f"{self._graph.path}: {sentence} Calibrate on more pictures with objects in them, or choose bf16.")
+        return sentence
+
+    def _progress(self, pictures: list[Picture], title: str) -> Iterator[Tensor]:
+        yield from tqdm(map_ahead(self._image, pictures), title, len(pictures), leave=False, disable=None)
+
+    def _image(self, picture: Picture) -> Tensor:
+        pixels = to_pixels(picture, self._graph.input.channels)
+        return to_batch([pixels], self._graph, fit=self._fit)[0].contiguous()
+
+
+def _compare_boxes(fp32: Sequence[Tensor], int8: Sequence[Tensor]) -> tuple[Tensor, int]:
+    """For each of FP32's boxes, how far its score moved, or NaN if it is lost. And the number of new boxes."""
+    suppression = Suppression(_THRESHOLD, _NMS_OVERLAP, None)
+    old, new = (suppression.expected(*outputs[:2]) for outputs in (fp32, int8))
+    if not (len(old) and len(new)):
+        return torch.full((len(old),), torch.nan), len(new)
+    overlaps = iou(old[:, None, 3:], new[:, 3:]) * (old[:, None, 1] == new[:, 1])
+    best, partner = overlaps.max(1)
+    shifts = torch.where(best > _SAME_BOX, (old[:, 2] - new[partner, 2]).abs(), torch.nan)
+    return shifts, int((overlaps.amax(0) <= _SAME_BOX).sum())
+
+
+def _compare_classes(fp32: Sequence[Tensor], int8: Sequence[Tensor]) -> tuple[Tensor, int]:
+    old, new = (outputs[0].flatten(1).max(1) for outputs in (fp32, int8))
+    return torch.where(old.indices == new.indices, (old.values - new.values).abs(), torch.nan), 0
