@@ -1,6 +1,7 @@
 """Options and messages that several commands share."""
 
 import argparse
+import logging
 import re
 import sys
 import warnings
@@ -21,8 +22,17 @@ def report(message: str) -> None:
         print(printable(message), file=sys.stderr)
 
 
+class _Reporter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        report(record.getMessage())
+
+
 @contextmanager
 def reporting_warnings() -> Iterator[None]:
+    """And the package's notes, which a program that imports it sees only if it asks `logging` for them."""
+    notes = logging.getLogger("darknet_py")
+    notes.handlers, notes.propagate = [_Reporter()], False
+    notes.setLevel(logging.INFO)
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")

@@ -23,17 +23,17 @@ class Engine:
         self._runner = Runner(graph, weights, self.device, precision)
         self.heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]
 
-    @torch.inference_mode()
     def run(self, images: Tensor) -> list[Tensor]:
         """What each head reads, or the net's output if it has no head."""
-        outputs = self._runner(images.to(self.device).contiguous(memory_format=torch.channels_last))
-        return [output.float() for output in outputs]
+        with self._runner.inference():
+            outputs = self._runner(images.to(self.device).contiguous(memory_format=torch.channels_last))
+            return [output.float() for output in outputs]
 
-    @torch.inference_mode()
     def rows(self, head: Head[Any], x: Tensor) -> Tensor:
         """All of a head's rows, (N, boxes, entries), on the CPU."""
-        activated = head.activate(head.rows(x))
-        return _joined(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3).cpu()
+        with self._runner.inference():
+            activated = head.activate(head.rows(x))
+            return _joined(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3).cpu()
 
     @torch.inference_mode()
     def likely_rows(self, outputs: list[Tensor], image: int, threshold: float) -> Floats:

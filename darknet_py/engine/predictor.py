@@ -45,6 +45,11 @@ class Predictor(Generic[Result]):
         """The precision in use, which turns from fp16 to fp32 if the net overflows."""
         return self.runner.precision
 
+    @property
+    def agreement(self) -> str:
+        """For int8, a sentence on how closely it agreed with FP32 when it was calibrated."""
+        return self.runner.agreement
+
     def warm_up(self) -> None:
         """Take up the fastest back end now, and not while the first pictures run."""
         self.runner.warm_up()

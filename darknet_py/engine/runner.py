@@ -1,5 +1,6 @@
 """Runs a graph's program on the chosen device, at a precision that its numbers fit."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -75,7 +76,7 @@ class Runner:
         keep_on_disk: bool = True,
     ) -> None:
         self.device, self.precision = device, _choose_precision(precision, device, calibration is not None)
-        self.note = ""  # for int8, how closely it agrees with FP32
+        self.agreement = ""  # of int8 with FP32
         self._path, self._plan = graph.path, rewrite(graph)
         self._spare_weights: Weights | None = None
         self._upgrade: Upgrade | None = None
@@ -83,7 +84,8 @@ class Runner:
         _keep_freed_memory()
         forking.guard()
         if calibration:
-            self._forward, self.note = compile_int8(graph, weights, calibration)
+            self._forward, self.agreement = compile_int8(graph, weights, calibration)
+            logging.getLogger(__name__).info(self.agreement)
             return
         try:
             self._forward = self._program(weights, self.precision)

@@ -35,12 +35,12 @@ def test_int8_is_close_reports_how_close_and_is_cached(model, folder, monkeypatc
     exact = Detector(*model, device="cpu", nms=1)(picture)
     assert agree_roughly(exact, detector(picture)) and not same(exact, detector(picture))
     pattern = r"On 2 pictures left out of calibration, int8 gives (\d+) of FP32's (\d+) boxes"
-    found, boxes = map(int, re.match(pattern, detector.runner.note).groups())
+    found, boxes = map(int, re.match(pattern, detector.agreement).groups())
     assert boxes >= found > 0.9 * boxes
 
     monkeypatch.setattr(upgrade, "quantize", lambda *_: 1 / 0)
     again = Detector(*model, **options)
-    assert again.runner.note == detector.runner.note and same(again(picture), detector(picture))
+    assert again.agreement == detector.agreement and same(again(picture), detector(picture))
     Image.fromarray(noise(seed=50)).save(folder / "0.png")
     with pytest.raises(ZeroDivisionError):
         Detector(*model, **options)
@@ -96,3 +96,8 @@ def test_mistakes(model, folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     with pytest.raises(DarknetError, match=r"pip install '\.\[cpu\]'"):
         Detector(*model, precision="int8", calibration=folder)
+
+
+def test_commands_report_the_agreement(cli, model, folder):
+    status, _, err = cli("detect", *model, folder / "0.png", "--precision", "int8", "--calibration", folder)
+    assert status == 0 and err.count("int8 gives") == 1
