@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ..cfg.graph import Graph, read_graph
 from ..classification import Classification
 from ..errors import DarknetError
+from ..export.calibration import Pictures
 from ..files import StrPath
 from ..images import Picture, Pixels
 from ..names import choose_names, read_names
@@ -27,8 +28,9 @@ Names = StrPath | Sequence[str]
 class Classifier(Predictor[Classification]):
     """Tells what pictures show with a Darknet classifier, on the tuned path. Threads may share one.
 
-    `names`, `dialect`, `device`, `precision` and `size` are as for Detector. Each result has the `top` likeliest
-    classes. `fit` is "letterbox" (pjreddie's default), "crop" (AlexeyAB's) or "stretch". With a class tree, `leaves`
+    `names`, `dialect`, `device`, `precision`, `calibration` and `size` are as for Detector.
+    Each result has the `top` likeliest classes.
+    `fit` is "letterbox" (pjreddie's default), "crop" (AlexeyAB's) or "stretch". With a class tree, `leaves`
     says which classes are ranked: True for its leaves (pjreddie's default), False for all (AlexeyAB's), or a file or
     list of them, as the tree spells them.
     """
@@ -42,6 +44,7 @@ class Classifier(Predictor[Classification]):
         dialect: str | None = None,
         device: str | torch.device | None = None,
         precision: str | None = None,
+        calibration: Pictures | None = None,
         size: tuple[int, int] | None = None,
         top: int = 5,
         fit: str | None = None,
@@ -54,7 +57,7 @@ class Classifier(Predictor[Classification]):
         require_sound(weights, graph, arrays)
         outputs = graph.output_layer.shape.size
         self.names, self.names_origin = choose_names(names, outputs, cfg, weights, is_classifier=True)
-        self._prepare(graph, arrays, device, precision, top, fit, leaves)
+        self._prepare(graph, arrays, device, precision, top, fit, leaves, calibration=calibration)
 
     @classmethod
     def from_network(
@@ -71,7 +74,9 @@ class Classifier(Predictor[Classification]):
         require_classifier(graph)
         classifier.names, classifier.names_origin = tuple(map(str, range(graph.output_layer.shape.size))), "numbers"
         device = next(network.parameters()).device
-        classifier._prepare(graph, copy.deepcopy(network.weights()), device, precision, top, fit, leaves)
+        classifier._prepare(
+            graph, copy.deepcopy(network.weights()), device, precision, top, fit, leaves, keep_on_disk=False
+        )
         return classifier
 
     def _prepare(
@@ -83,12 +88,13 @@ class Classifier(Predictor[Classification]):
         top: int,
         fit: str | None,
         leaves: Names | bool | None,
+        **options: Any,
     ) -> None:
         self.top, self.fit = _positive(top), fit or usual_fit(graph)
         if self.fit not in FITS:
             raise DarknetError(f"There is no fit {fit!r}. Choose from {', '.join(FITS)}.")
         self._choices = ranked_classes(graph, leaves)
-        super().__init__(graph, arrays, device, precision)
+        super().__init__(graph, arrays, device, precision, fit=self.fit, **options)
         self._tree = ClassTree(graph.tree).to(self.device) if graph.tree else None
 
     @overload
@@ -110,11 +116,10 @@ class Classifier(Predictor[Classification]):
         """Classify any number of pictures, in order: decoded ahead, in batches, in constant memory."""
         return self._stream(pictures, lambda batch: self.predict(batch, top))
 
-    @torch.inference_mode()
     def predict(self, batch: list[Pixels], top: int | None = None) -> list[Classification]:
         top = self.top if top is None else _positive(top)
-        images, _ = to_batch(batch, self.graph, self.device, self.fit)
-        with torch.autocast(self.device.type, enabled=False):
+        with self.runner.inference():
+            images, _ = to_batch(batch, self.graph, self.device, self.fit)
             scores = self.runner(images)[0].float().flatten(1)
             if self._tree:
                 scores = self._tree.absolute(scores)
