@@ -1,5 +1,7 @@
 """A plan bound to weights on one device, at one precision."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -25,25 +27,22 @@ class Program:
     """From a channels-last batch to the plan's outputs, with no host sync, so a CUDA graph can capture it."""
 
     def __init__(self, plan: Plan, weights: Weights, device: torch.device, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
+        self.plan, self.device, self.dtype = plan, device, dtype
+        self.watched = [*plan.outputs, *(_overflow_witnesses(plan) if dtype == torch.float16 else [])]
         self._sources = {index: step.sources for index, step in plan.steps.items()}
-        self._output_count = len(plan.outputs)
-        watched = _overflow_witnesses(plan) if dtype == torch.float16 else []
-        self._wiring = Wiring(self._sources, [*plan.outputs, *watched])
+        self._wiring = Wiring(self._sources, self.watched)
         with torch.no_grad():
-            self._operations = [self._operation(step, weights) for step in plan.steps.values()]
+            self.operations = {index: self._operation(step, weights) for index, step in plan.steps.items()}
 
     def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
         """The outputs and, last, a scalar that is true if FP16 overflowed."""
-        results = self._wiring.run(self._operations, images.to(self.dtype))
-        outputs = results[: self._output_count]
-        if self.dtype != torch.float16:
-            return (*outputs, images.new_zeros((), dtype=torch.bool))
-        return (*outputs, ~torch.stack([result.sum(dtype=torch.float32) for result in results]).isfinite().all())
+        results = self._wiring.run(self.operations.values(), images.to(self.dtype))
+        overflowed = has_overflowed(results) if self.dtype == torch.float16 else images.new_zeros((), dtype=torch.bool)
+        return (*results[: len(self.plan.outputs)], overflowed)
 
     def trace(self, images: Tensor) -> dict[int, Tensor]:
         """Every result that the program computes, by layer index."""
-        results = Wiring(self._sources, list(self._sources)).run(self._operations, images.to(self.dtype))
+        results = Wiring(self._sources, list(self._sources)).run(self.operations.values(), images.to(self.dtype))
         return dict(zip(self._sources, results, strict=True))
 
     def _operation(self, step: Step, weights: Weights) -> Operation:
@@ -67,6 +66,10 @@ class Program:
             limits = torch.finfo(self.dtype)
             if 0 < _magnitude(weight) < limits.smallest_normal or max(map(_magnitude, (weight, bias))) > limits.max:
                 raise OutOfRange
+
+
+def has_overflowed(results: Iterable[Tensor]) -> Tensor:
+    return ~torch.stack([result.sum(dtype=torch.float32) for result in results]).isfinite().all()
 
 
 def _magnitude(tensor: Tensor) -> float:
