@@ -5,15 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from ...errors import printable
+from ...fonts import Text
 from ...images import Pixels
 from .boxes import Box
 
 Found = tuple[Any, Any, Box]
 Colour = tuple[int, int, int]
-_FONT = ImageFont.load_default(15)
+_FONT_SIZE, _LINE_HEIGHT = 15, 20
 _LABEL_GAP = 4
 
 
@@ -55,9 +56,8 @@ def draw_boxes(detections: Iterable[Found], image: Pixels, colors: Mapping[Any, 
 
 
 def _write(pixels: Pixels, text: str, left: int, bottom: int, colour: Any) -> None:
-    _, _, width, height = map(int, _FONT.getbbox(text))
-    top = max(0, bottom - height)
-    patch = pixels[top : top + height, max(0, left) : max(0, left) + width]
+    line, top = Text(text, _FONT_SIZE), max(0, bottom - _LINE_HEIGHT)
+    patch = pixels[top : top + _LINE_HEIGHT, max(0, left) : max(0, left) + int(line.width) + 1]
     ink = Image.new("L", patch.shape[1::-1])
-    ImageDraw.Draw(ink).text((0, 0), text, 255, _FONT)
+    line.draw(ImageDraw.Draw(ink), 0, _LINE_HEIGHT / 2, "white")
     patch[...] = patch + (colour - patch) * (np.asarray(ink)[..., None] / 255)

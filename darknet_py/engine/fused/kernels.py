@@ -1,7 +1,5 @@
 """Triton kernels for the layers. Tensors are channels-last, with a pitch that may be wider than their channels."""
 
-# ruff: noqa: SIM108 (Triton picks a branch at compile time only in an if statement)
-# mypy: ignore-errors
 import triton
 import triton.language as tl
 
@@ -9,7 +7,7 @@ ACTIVATIONS = ("linear", "leaky", "relu", "relu6", "logistic", "swish", "mish")
 
 
 @triton.jit
-def _activate(x, NAME: tl.constexpr):
+def _activate(x: tl.tensor, NAME: tl.constexpr) -> tl.tensor:
     if NAME == "leaky":
         x = tl.where(x < 0, 0.1 * x, x)
     elif NAME == "relu":
@@ -28,8 +26,10 @@ def _activate(x, NAME: tl.constexpr):
 
 
 @triton.jit
-def _finish(sums, bias, addend, out, pixel, channel, inside, ADDEND_PITCH: tl.constexpr, OUT_PITCH: tl.constexpr,
-            FIRST: tl.constexpr, SECOND: tl.constexpr):  # fmt: skip
+def _finish(
+    sums: tl.tensor, bias: tl.tensor, addend: tl.tensor, out: tl.tensor, pixel: tl.tensor, channel: tl.tensor,
+    inside: tl.tensor, ADDEND_PITCH: tl.constexpr, OUT_PITCH: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr,
+) -> None:  # fmt: skip
     y = _activate(sums + bias.to(tl.float32)[None, :], FIRST)
     if addend is not None:
         y = _activate(y + tl.load(addend + pixel[:, None] * ADDEND_PITCH + channel[None, :], inside), SECOND)
@@ -37,12 +37,14 @@ def _finish(sums, bias, addend, out, pixel, channel, inside, ADDEND_PITCH: tl.co
 
 
 @triton.jit
-def convolve(x, weight, bias, addend, out, PIXELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr,
-             PITCH: tl.constexpr, OUT_HEIGHT: tl.constexpr, OUT_WIDTH: tl.constexpr, OUT_PITCH: tl.constexpr,
-             SIZE: tl.constexpr, STRIDE_Y: tl.constexpr, STRIDE_X: tl.constexpr, BORDER: tl.constexpr,
-             SPACING: tl.constexpr, ADDEND_PITCH: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr,
-             SCALE: tl.constexpr, CHANNELS: tl.constexpr, FILTERS: tl.constexpr, BLOCK_PIXELS: tl.constexpr,
-             BLOCK_FILTERS: tl.constexpr, BLOCK_DEPTH: tl.constexpr):  # fmt: skip
+def convolve(
+    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, addend: tl.tensor, out: tl.tensor, PIXELS: tl.constexpr,
+    HEIGHT: tl.constexpr, WIDTH: tl.constexpr, PITCH: tl.constexpr, OUT_HEIGHT: tl.constexpr, OUT_WIDTH: tl.constexpr,
+    OUT_PITCH: tl.constexpr, SIZE: tl.constexpr, STRIDE_Y: tl.constexpr, STRIDE_X: tl.constexpr, BORDER: tl.constexpr,
+    SPACING: tl.constexpr, ADDEND_PITCH: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr, SCALE: tl.constexpr,
+    CHANNELS: tl.constexpr, FILTERS: tl.constexpr, BLOCK_PIXELS: tl.constexpr, BLOCK_FILTERS: tl.constexpr,
+    BLOCK_DEPTH: tl.constexpr,
+) -> None:  # fmt: skip
     """An implicit matrix product. CHANNELS and FILTERS are those of one group; weights are (filter, y, x, channel)."""
     DEPTH: tl.constexpr = SIZE * SIZE * CHANNELS
     COLUMNS: tl.constexpr = (FILTERS + BLOCK_FILTERS - 1) // BLOCK_FILTERS
@@ -75,12 +77,13 @@ def convolve(x, weight, bias, addend, out, PIXELS: tl.constexpr, HEIGHT: tl.cons
 
 
 @triton.jit
-def slide(x, weight, bias, addend, out, PIXELS: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr,
-          PITCH: tl.constexpr, OUT_HEIGHT: tl.constexpr, OUT_WIDTH: tl.constexpr, OUT_PITCH: tl.constexpr,
-          SIZE: tl.constexpr, STRIDE_Y: tl.constexpr, STRIDE_X: tl.constexpr, BORDER: tl.constexpr,
-          SPACING: tl.constexpr, ADDEND_PITCH: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr,
-          ZOOM: tl.constexpr, CHANNELS: tl.constexpr, BLOCK_PIXELS: tl.constexpr,
-          BLOCK_CHANNELS: tl.constexpr):  # fmt: skip
+def slide(
+    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, addend: tl.tensor, out: tl.tensor, PIXELS: tl.constexpr,
+    HEIGHT: tl.constexpr, WIDTH: tl.constexpr, PITCH: tl.constexpr, OUT_HEIGHT: tl.constexpr, OUT_WIDTH: tl.constexpr,
+    OUT_PITCH: tl.constexpr, SIZE: tl.constexpr, STRIDE_Y: tl.constexpr, STRIDE_X: tl.constexpr, BORDER: tl.constexpr,
+    SPACING: tl.constexpr, ADDEND_PITCH: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr, ZOOM: tl.constexpr,
+    CHANNELS: tl.constexpr, BLOCK_PIXELS: tl.constexpr, BLOCK_CHANNELS: tl.constexpr,
+) -> None:  # fmt: skip
     """Each channel by itself: a depthwise convolution with (y, x, channel) weights, or without any, the maximum.
 
     The maximum of a window of one pixel is a copy, and with ZOOM an upsampling.

@@ -31,7 +31,7 @@ def ways(layer: Layer, operation: Operation, inputs: list[Tensor], out: Tensor) 
     elif x.dtype == torch.uint8:
         return
     elif isinstance(layer, Maxpool) and not (layer.maxpool_depth or layer.antialiasing):
-        window = {"SIZE": layer.size, "STRIDE_Y": layer.stride_y, "STRIDE_X": layer.stride_x}
+        window: dict[str, Any] = {"SIZE": layer.size, "STRIDE_Y": layer.stride_y, "STRIDE_X": layer.stride_x}
         yield "triton", partial(slide, x, out, BORDER=layer.padding // 2, **window)
     elif isinstance(layer, Upsample) and layer.stride > 0 and layer.scale == 1:
         yield "triton", partial(slide, x, out, ZOOM=layer.stride)
@@ -56,9 +56,14 @@ def _convolutions(convolution: FoldedConvolution, inputs: list[Tensor], out: Ten
     if not {spec.activation, convolution.shortcut_activation} <= set(kernels.ACTIVATIONS):
         return
     settings = {
-        "SIZE": spec.size, "STRIDE_Y": spec.stride_y, "STRIDE_X": spec.stride_x,
-        "BORDER": spec.border, "SPACING": spec.spacing, "ADDEND_PITCH": 0 if addend is None else addend.stride(3),
-        "FIRST": spec.activation, "SECOND": convolution.shortcut_activation,
+        "SIZE": spec.size,
+        "STRIDE_Y": spec.stride_y,
+        "STRIDE_X": spec.stride_x,
+        "BORDER": spec.border,
+        "SPACING": spec.spacing,
+        "ADDEND_PITCH": 0 if addend is None else addend.stride(3),
+        "FIRST": spec.activation,
+        "SECOND": convolution.shortcut_activation,
     }
     channels, filters = spec.input.channels // spec.groups, spec.filters // spec.groups
     if channels == filters == 1 and x.dtype != torch.uint8:
@@ -87,9 +92,21 @@ def _at_most(block: int, needed: int) -> int:
 
 def _geometry(x: Tensor, out: Tensor) -> dict[str, Any]:
     return {
-        "PIXELS": out.numel() // out.shape[1], "HEIGHT": x.shape[2], "WIDTH": x.shape[3], "PITCH": x.stride(3),
-        "OUT_HEIGHT": out.shape[2], "OUT_WIDTH": out.shape[3], "OUT_PITCH": out.stride(3), "ADDEND_PITCH": 0,
-        "SIZE": 1, "STRIDE_Y": 1, "STRIDE_X": 1, "BORDER": 0, "SPACING": 1, "FIRST": "linear", "SECOND": "linear",
+        "PIXELS": out.numel() // out.shape[1],
+        "HEIGHT": x.shape[2],
+        "WIDTH": x.shape[3],
+        "PITCH": x.stride(3),
+        "OUT_HEIGHT": out.shape[2],
+        "OUT_WIDTH": out.shape[3],
+        "OUT_PITCH": out.stride(3),
+        "ADDEND_PITCH": 0,
+        "SIZE": 1,
+        "STRIDE_Y": 1,
+        "STRIDE_X": 1,
+        "BORDER": 0,
+        "SPACING": 1,
+        "FIRST": "linear",
+        "SECOND": "linear",
     }
 
 

@@ -1,6 +1,7 @@
 """A program bound to fixed buffers, with one tuned launch for each step."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,10 +30,12 @@ class FusedNetwork:
         self.outputs = [self.results[index] for index in program.plan.outputs]
         self._watched = [self.results[index] for index in program.watched if index != IMAGE]
         self.launches: dict[int, list[Launch]] = {}
-        steps = tqdm(program.plan.steps.items(), "Tuning", unit=" layers", leave=False, delay=_QUIET_SECONDS)
+        steps = tqdm(
+            program.plan.steps.items(), "Tuning", unit=" layers", leave=False, disable=None, delay=_QUIET_SECONDS
+        )
         for index, step in steps:
             if joins_in_place(step):
-                self.launches[index] = [slide(*map(self._view, pair)) for pair in self.layout.copies(index)]
+                self.launches[index] = [slide(self._view(a), self._view(b)) for a, b in self.layout.copies(index)]
             else:
                 inputs, out = [self.results[source] for source in step.sources], self.results[index]
                 candidates = ways(step.layer, program.operations[index], inputs, out)
@@ -56,7 +59,8 @@ class FusedNetwork:
             launch()
 
     def _run_side_by_side(self) -> None:
-        caller, done = torch.cuda.current_stream(), {}
+        caller = torch.cuda.current_stream()
+        done: dict[int, Any] = {}
         for stream in self._streams.values():
             stream.wait_stream(caller)
         for index, (lane, waits) in self.layout.turns.items():

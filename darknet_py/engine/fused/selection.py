@@ -1,7 +1,5 @@
 """Triton kernels that decode [yolo] heads and suppress overlaps, with no help from the host."""
 
-
-# mypy: ignore-errors
 import triton
 import triton.language as tl
 
@@ -9,7 +7,7 @@ COLUMNS = 6  # of a box's row: cx, cy, w, h, score, class
 
 
 @triton.jit
-def _entry(row, offset, wanted, SQUASH: tl.constexpr):
+def _entry(row: tl.tensor, offset: tl.tensor, wanted: tl.tensor, SQUASH: tl.constexpr) -> tl.tensor:
     value = tl.load(row + offset, wanted, 0).to(tl.float32)
     if SQUASH:
         value = tl.sigmoid(value)
@@ -17,10 +15,12 @@ def _entry(row, offset, wanted, SQUASH: tl.constexpr):
 
 
 @triton.jit
-def collect(x, anchors, limits, counts, found, ranks, FIRST_RANK: tl.constexpr, HEIGHT: tl.constexpr,
-            WIDTH: tl.constexpr, PITCH: tl.constexpr, BOXES: tl.constexpr, CLASSES: tl.constexpr,
-            SCALE: tl.constexpr, NEW_COORDS: tl.constexpr, CAPACITY: tl.constexpr, BLOCK_ROWS: tl.constexpr,
-            BLOCK_CLASSES: tl.constexpr):  # fmt: skip
+def collect(
+    x: tl.tensor, anchors: tl.tensor, limits: tl.tensor, counts: tl.tensor, found: tl.tensor, ranks: tl.tensor,
+    FIRST_RANK: tl.constexpr, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, PITCH: tl.constexpr, BOXES: tl.constexpr,
+    CLASSES: tl.constexpr, SCALE: tl.constexpr, NEW_COORDS: tl.constexpr, CAPACITY: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr, BLOCK_CLASSES: tl.constexpr,
+) -> None:  # fmt: skip
     """Append each box and class over the threshold to its image's (column, candidate) table, in any order.
 
     `counts` goes on past the capacity. `ranks` gets each one's place in the head, which settles ties.
@@ -60,13 +60,16 @@ def collect(x, anchors, limits, counts, found, ranks, FIRST_RANK: tl.constexpr, 
 
 
 @triton.jit
-def _shared(centre, side, other_centre, other_side):
+def _shared(centre: tl.tensor, side: tl.tensor, other_centre: tl.tensor, other_side: tl.tensor) -> tl.tensor:
     end = tl.minimum(centre + side / 2, other_centre + other_side / 2)
     return end - tl.maximum(centre - side / 2, other_centre - other_side / 2)
 
 
 @triton.jit
-def suppress(limits, counts, found, ranks, kept, DISTANCE_POWER: tl.constexpr, CAPACITY: tl.constexpr):
+def suppress(
+    limits: tl.tensor, counts: tl.tensor, found: tl.tensor, ranks: tl.tensor, kept: tl.tensor,
+    DISTANCE_POWER: tl.constexpr, CAPACITY: tl.constexpr,
+) -> None:  # fmt: skip
     """Greedy NMS of one image into rows, best first. Row 0 holds their number, or -1 if the table was too small."""
     image, overlap_limit = tl.program_id(0), tl.load(limits + 1)
     count, place = tl.load(counts + image), tl.arange(0, CAPACITY)
@@ -92,7 +95,7 @@ def suppress(limits, counts, found, ranks, kept, DISTANCE_POWER: tl.constexpr, C
         if DISTANCE_POWER is not None:
             hull_x, hull_y = width + best_width - across, height + best_height - down
             distance = ((x - best_x) * (x - best_x) + (y - best_y) * (y - best_y)) / (hull_x * hull_x + hull_y * hull_y)
-            overlap -= tl.where(distance > 0, tl.exp(DISTANCE_POWER * tl.log(distance)), 0.0)
+            overlap -= tl.where(distance > 0, tl.exp(DISTANCE_POWER * tl.log(tl.maximum(distance, 1e-30))), 0.0)
         clashes = (overlap > overlap_limit) & (class_id == tl.load(table + 5 * CAPACITY + best))
         key = tl.where(clashes | (place == best), -1, key)
         best_key, best = tl.max(key, 0, return_indices=True)
