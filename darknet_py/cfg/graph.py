@@ -96,7 +96,7 @@ class Graph:
         if not self.heads:
             raise self.layers[-1].problem(
                 "the net ends with no [yolo], [region] or [detection] section, so it finds no boxes. "
-                "Use a detector's cfg, or run this one with `classify` or darknet_py.Classifier."
+                "Use a detector's cfg, or give this one to `classify`, `accuracy` or darknet_py.Classifier."
             )
         first = self.heads[0]
         for head in self.heads:

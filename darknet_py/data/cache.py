@@ -30,6 +30,7 @@ class PictureCache:
         self._channels = 4 if channels == 3 else channels
         self._room = budget
         self._kept: dict[int, Source] = {}
+        self._kept_ids: set[int] = set()
         self._lock = threading.Lock()
 
     def __getitem__(self, wanted: int) -> Source:
@@ -45,6 +46,10 @@ class PictureCache:
                 warn(f"{error} Training goes on without it.")
         raise DarknetError(f"{self.dataset.path}: too many of its pictures cannot be read. Check them, and the disk.")
 
+    def keeps(self, pixels: Pixels) -> bool:
+        """Whether this very array stays for the whole run."""
+        return id(pixels) in self._kept_ids
+
     def _read(self, index: int) -> Source:
         pixels = to_pixels(self.dataset.pictures[index], self._channels)
         row_step, column_step = (max(1, side // _MEAN_SAMPLES_PER_SIDE) for side in pixels.shape[:2])
@@ -54,4 +59,5 @@ class PictureCache:
             if pixels.nbytes <= self._room and index not in self._kept:
                 self._room -= pixels.nbytes
                 self._kept[index] = source
+                self._kept_ids.add(id(pixels))
         return source

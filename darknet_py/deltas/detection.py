@@ -10,7 +10,7 @@ from ..cfg.learning import DetectionLearning
 from ..nn.heads import Detection, Size, grid_of
 from .common import Collisions, Delta, Statistics, Truths, pick
 
-_RANDOM_UNTIL_SEEN = 64000
+RANDOM_UNTIL_SEEN = 64000
 _SMALL_AREA = 0.1
 
 
@@ -26,7 +26,7 @@ def detection_delta(head: Detection, x: Tensor, truth_rows: Tensor, net: Size, s
     guesses = torch.cat([in_cell[..., :2] / spec.side, head.sides(in_cell[..., 2:4], truths.cell, net, net)], -1)
     wanted = torch.cat([truths.in_cell / spec.side, truths.boxes[..., 2:]], -1)[:, :, None]
     overlaps = iou(guesses, wanted)
-    if options.random and seen < _RANDOM_UNTIL_SEEN:
+    if options.random and seen < RANDOM_UNTIL_SEEN:
         chosen = torch.randint_like(truths.cell, spec.num)
     elif options.forced:
         chosen = (area(truths.boxes) < _SMALL_AREA).long().clamp(max=spec.num - 1)

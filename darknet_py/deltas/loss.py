@@ -1,6 +1,6 @@
 """A network's training pass, as a module whose result behaves like any loss."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from ..cfg.classifying import Criterion
 from ..cfg.graph import Graph
 from ..cfg.heads import Detection, GaussianYolo, Head, Region, Yolo
 from ..cfg.layer import Layer
+from ..cfg.learning import DropoutLearning
 from ..cfg.pointwise import Dropout
 from ..cfg.trainable import layer_problems
 from ..nn.heads import Size
@@ -19,8 +20,8 @@ from ..nn.wiring import Operation, Wiring
 from .backward import Pass, training_operation
 from .common import Delta, Statistics, with_mapped_classes
 from .criteria import criterion_delta
-from .detection import detection_delta
-from .region import region_delta
+from .detection import RANDOM_UNTIL_SEEN, detection_delta
+from .region import PRIOR_UNTIL_SEEN, region_delta
 from .yolo import yolo_delta
 
 _DELTAS: dict[type[Layer], Callable[[Any, Tensor, Tensor, Size, int], Delta]] = {
@@ -86,6 +87,15 @@ class DarknetLoss(nn.Module):
         if pull.requires_grad:
             pull.register_hook(lambda gradient: _remember(unit, gradient))
         return (cost + (pull.detach() - pull)) / len(images)
+
+    def phase(self, seen: int, iteration: int) -> Hashable:
+        """Equal for two calls if their counts make no difference. None where they always do."""
+        graph = self.network.graph
+        if any(isinstance(layer.learning, DropoutLearning) and layer.learning.dropblock for layer in graph.layers):
+            return None
+        kinds = {type(head) for head in graph.heads}
+        is_early = (Region in kinds and seen < PRIOR_UNTIL_SEEN, Detection in kinds and seen < RANDOM_UNTIL_SEEN)
+        return *is_early, last_stopped_layer(graph, iteration)
 
     def _deltas(self, results: tuple[Tensor, ...], truths: Tensor, net: Size) -> Iterator[tuple[Tensor, Tensor]]:
         """Each with its cost."""

@@ -10,7 +10,7 @@ from ..cfg.learning import RegionLearning
 from ..nn.heads import Region, Size, grid_of, relative
 from .common import Collisions, Delta, Statistics, Truths, focal_factor, pick
 
-_PRIOR_UNTIL_SEEN = 12800
+PRIOR_UNTIL_SEEN = 12800
 _PRIOR_SCALE = 0.01
 
 
@@ -24,7 +24,7 @@ def region_delta(head: Region, x: Tensor, truth_rows: Tensor, net: Size, seen: i
     delta = torch.zeros_like(outputs)
     ignored = truths.best_overlap(boxes)[0] > options.thresh
     delta[..., 4] = torch.where(ignored, 0, -options.noobject_scale * outputs[..., 4])
-    if seen < _PRIOR_UNTIL_SEEN:  # every box is drawn to its cell's centre and its anchor
+    if seen < PRIOR_UNTIL_SEEN:  # every box is drawn to its cell's centre and its anchor
         delta[..., :2] = _PRIOR_SCALE * (0.5 - outputs[..., :2])
         delta[..., 2:4] = -_PRIOR_SCALE * outputs[..., 2:4]
 

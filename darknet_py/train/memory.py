@@ -49,9 +49,8 @@ class MemoryPlan:
         self._options, self._device, self._images = graph.training, device, images
         layers = graph.with_net_keys(width=size[0], height=size[1]).layers
         copies = [layer for layer in layers if not (isinstance(layer, Route) and len(layer.sources) == 1)]
-        values = sum(
-            layer.shape.size * (2 if len(layer.owner.arrays) > 2 else 1) for layer in copies
-        )  # batch norm keeps two
+        # Batch norm keeps two.
+        values = sum(layer.shape.size * (2 if len(layer.owner.arrays) > 2 else 1) for layer in copies)
         self._kept = values * bytes_per_value * images
         available = available_bytes(device)
         self._room = available and available - 2 * 4 * graph.weight_floats  # gradients and momentum
@@ -65,6 +64,11 @@ class MemoryPlan:
         """A share of the host memory that the network leaves."""
         free = available_bytes(torch.device("cpu")) or _ASSUMED_BYTES
         return int(_CACHE_SHARE * max(0, free - _HEADROOM * self._kept * (self._device.type == "cpu")))
+
+    def pool_bytes(self) -> int:
+        """A smaller share of what it leaves of a GPU's, as a growing pool is there twice for a moment."""
+        free = (self._room or 0) - 2 * _HEADROOM * self._kept
+        return int(_CACHE_SHARE * max(0, free)) if self._device.type == "cuda" else 0
 
     def shortage(self) -> DarknetError:
         options = self._options

@@ -8,23 +8,27 @@ from torch import Tensor
 
 from ..data.augmentation import BLUR_BACKGROUND, Axis, Sample, Tile
 from .effects import gaussian_blurred, recoloured
+from .pool import PixelPool
 
 _PIXELS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}  # on a CPU the steps should stay in its cache
 _BACKGROUND_KERNEL = 17
 _TRUTH_ROWS_STEP = 8  # few distinct shapes, and little padding
 
 
-def render(samples: Sequence[Sample], channels: int, saturating: bool, device: torch.device) -> tuple[Tensor, Tensor]:
+def render(
+    samples: Sequence[Sample], channels: int, saturating: bool, device: torch.device, pool: PixelPool | None = None
+) -> tuple[Tensor, Tensor]:
     """Channels-last images in 0..1, and their padded truths. `saturating` picks AlexeyAB's 8-bit colour limits."""
+    pool = pool or PixelPool(device)
     height, width = len(samples[0].tiles[0].y.first), len(samples[0].tiles[0].x.first)
     images = torch.empty(len(samples), channels, height, width, device=device, memory_format=torch.channels_last)
     step = max(1, _PIXELS_AT_ONCE[device.type] // (height * width))
     for start in range(0, len(samples), step):
         group = samples[start : start + step]
-        blend = _tiles([sample.tiles[0] for sample in group], channels, saturating, device)
+        blend = _tiles([sample.tiles[0] for sample in group], channels, saturating, pool)
         for layer in range(1, max(len(sample.tiles) for sample in group)):
             mixed = [index for index, sample in enumerate(group) if len(sample.tiles) > layer]
-            blend[mixed] += _tiles([group[index].tiles[layer] for index in mixed], channels, saturating, device)
+            blend[mixed] += _tiles([group[index].tiles[layer] for index in mixed], channels, saturating, pool)
         images[start : start + step] = blend
     rows = -(-max(len(sample.truths) for sample in samples) // _TRUTH_ROWS_STEP) * _TRUTH_ROWS_STEP
     return images, _padded([sample.truths for sample in samples], rows, device)
@@ -38,8 +42,9 @@ def _stacked(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
     return torch.from_numpy(np.stack(arrays)).to(device)
 
 
-def _tiles(tiles: list[Tile], channels: int, saturating: bool, device: torch.device) -> Tensor:
-    images = recoloured(_resampled(tiles, channels, device), [tile.colour for tile in tiles], saturating)
+def _tiles(tiles: list[Tile], channels: int, saturating: bool, pool: PixelPool) -> Tensor:
+    device = pool.device
+    images = recoloured(_resampled(tiles, channels, pool), [tile.colour for tile in tiles], saturating)
     if blurred := [index for index, tile in enumerate(tiles) if tile.blur]:
         images[blurred] = _blurred(images[blurred], [tiles[index] for index in blurred])
     for image, tile in zip(images, tiles, strict=True):
@@ -56,12 +61,10 @@ def _outer(by_row: list[np.ndarray], by_column: list[np.ndarray], device: torch.
     return _stacked(by_row, device)[:, None, :, None] * _stacked(by_column, device)[:, None, None, :]
 
 
-def _resampled(tiles: list[Tile], channels: int, device: torch.device) -> Tensor:
-    """Sources of any sizes lie end to end in one buffer of whole pixels, so four gathers serve them all."""
-    depth = tiles[0].pixels.shape[2]
-    word = np.int32 if depth == 4 else np.uint8
-    buffer = torch.from_numpy(np.concatenate([tile.pixels.reshape(-1).view(word) for tile in tiles])).to(device)
-    starts = np.cumsum([0, *(tile.pixels.size // depth for tile in tiles[:-1])])
+def _resampled(tiles: list[Tile], channels: int, pool: PixelPool) -> Tensor:
+    """The sources share one buffer, so four gathers serve them all."""
+    device, depth = pool.device, tiles[0].pixels.shape[2]
+    buffer, starts = pool.place([tile.pixels for tile in tiles])
     x = Axis(*(np.stack(values) for values in zip(*(tile.x for tile in tiles), strict=True)))
     y = Axis(*(np.stack(values) for values in zip(*(tile.y for tile in tiles), strict=True)))
     widths = np.array([[tile.pixels.shape[1]] for tile in tiles])

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -16,14 +17,17 @@ from ..data.classified import ClassifiedPictures
 from ..data.cropping import Cropper
 from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
+from ..engine.fused import is_opted_in
 from ..errors import DarknetError, is_out_of_memory
 from ..nn.network import Network
 from ..prefetch import map_ahead
 from .history import Record
 from .memory import MemoryPlan
 from .optimizer import Optimizer, frozen_layers
+from .pool import PixelPool
 from .render import render
 from .render_crops import render_crops
+from .replay import PassReplayer
 from .schedule import ClassifierSizes, Sizes, learning_rate
 from .team import Team
 
@@ -59,6 +63,9 @@ class Trainer:
         self._augmenter = (Cropper if graph.is_classifier else Augmenter)(graph, self.pictures)
         self._require_statistics()
         self._wrapped = team.wrap(self.loss)
+        self._pool = PixelPool(team.device, self._memory.pool_bytes(), self.pictures.keeps)
+        replays = is_opted_in(team.device) and team.size == 1
+        self._replayer = PassReplayer(network.parameters(), team.device) if replays else None
 
     def run(self, done: int, average_loss: float = math.nan) -> Iterator[Record]:
         """The iterations after `done`, up to max_batches."""
@@ -104,7 +111,7 @@ class Trainer:
         graph, device = self.network.graph, self._team.device
         if graph.is_classifier:
             return render_crops(samples, graph.input.channels, device)
-        return render(samples, graph.input.channels, graph.dialect.crops_to_augment, device)
+        return render(samples, graph.input.channels, graph.dialect.crops_to_augment, device, self._pool)
 
     def _accumulate(self, iteration: int, samples: Iterator[Any]) -> list[float]:
         """Sum the gradients of this process's passes. Returns the batch's loss, IoU, objectness and recall."""
@@ -117,18 +124,28 @@ class Trainer:
                     int(np.random.default_rng([self._seed, iteration, _DROPOUT, places[0]]).integers(2**62))
                 )
                 seen = self.network.header.seen + (places[0] // minibatch + 1) * minibatch
+                run = partial(self._pass, seen=seen, done=iteration - 1)
                 with self._team.sharing_gradients(self._wrapped, now=places is self._passes[-1]):
-                    with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-                        loss = self._wrapped(images, truths, seen, iteration - 1)
-                    loss.backward()
-                sums[0] += loss.detach() * len(places) / self._options.images
-                for head in self.loss.statistics:
-                    sums[1:4] += head.assigned * torch.stack([head.iou, head.objectness, head.recall_50])
-                    sums[4] += head.assigned
+                    if self._replayer and (phase := self.loss.phase(seen, iteration - 1)):
+                        sums[:5] += self._replayer(run, images, truths, phase)
+                    else:
+                        sums[:5] += run(images, truths)
         sums[5] = self.wants_to_stop
         batch_loss, *weighted, assigned, stop_votes = self._team.total(sums).tolist()
         self.stopping = stop_votes > 0
         return [batch_loss, *(value / max(1, assigned) if self.loss.statistics else math.nan for value in weighted)]
+
+    def _pass(self, images: torch.Tensor, truths: torch.Tensor, seen: int, done: int) -> torch.Tensor:
+        """Its share of the loss; the sums of IoU, objectness and recall; and how many boxes those are over."""
+        with torch.autocast(self._team.device.type, torch.bfloat16, enabled=self._bf16, cache_enabled=False):
+            loss = self._wrapped(images, truths, seen, done)
+        loss.backward()
+        figures = images.new_zeros(5)
+        figures[0] = loss.detach() * len(images) / self._options.images
+        for head in self.loss.statistics:
+            figures[1:4] += head.assigned * torch.stack([head.iou, head.objectness, head.recall_50])
+            figures[4] += head.assigned
+        return figures
 
     def _require_statistics(self) -> None:
         for layer in self.network.normalizing_layers():

@@ -105,8 +105,5 @@ def slide(
             result = tl.maximum(result, values, propagate_nan=tl.PropagateNan.ALL)
         else:
             result += values * tl.load(weight + tap * CHANNELS + channel, channel < CHANNELS).to(tl.float32)[None, :]
-    if bias is None:
-        biases = tl.zeros((BLOCK_CHANNELS,), tl.float32)
-    else:
-        biases = tl.load(bias + channel, channel < CHANNELS)
+    biases = tl.zeros((BLOCK_CHANNELS,), tl.float32) if bias is None else tl.load(bias + channel, channel < CHANNELS)
     _finish(result, biases, addend, out, pixel, channel, inside, ADDEND_PITCH, OUT_PITCH, FIRST, SECOND)
