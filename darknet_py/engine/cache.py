@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 from ..cfg.graph import Graph
@@ -21,14 +22,14 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "darknet_py", "models")
 
 
-def model_key(graph: Graph, weights: Weights, more: Iterable[bytes] = ()) -> str:
+def key_for(graph: Graph, weights: Weights | None = None, more: Iterable[bytes] = ()) -> str:
     """Stands for all that a traced model depends on, this package's source included."""
     layers = [(layer.kind, layer.sources, layer.settings()) for layer in graph.layers]
     versions = [version(library) for library in ("torch", "onnx", "onnxruntime")]
     digest = hashlib.sha256(repr((graph.input, graph.dialect, graph.tree, layers, versions)).encode())
-    for chunks in (map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py"))), file_chunks(graph, weights), more):
-        for chunk in chunks:
-            digest.update(chunk)
+    source = map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py")))
+    for chunk in chain(source, file_chunks(graph, weights) if weights else (), more):
+        digest.update(chunk)
     return digest.hexdigest()
 
 

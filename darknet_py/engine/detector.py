@@ -2,12 +2,11 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self, cast, overload
+from typing import Any, Self, overload
 
 import numpy as np
 import torch
 
-from ..boxes import nms, to_corners
 from ..cfg.graph import Graph, read_graph
 from ..detections import Detections
 from ..errors import DarknetError
@@ -15,11 +14,11 @@ from ..export.calibration import Pictures
 from ..files import StrPath
 from ..images import Picture, Pixels
 from ..names import choose_names
-from ..nn.heads import Candidates, Head
-from ..nn.network import Network, module_for
-from ..placement import to_batch, to_picture
+from ..nn.network import Network
+from ..placement import to_batch
 from ..weights import read_weights, require_sound
 from .predictor import Predictor
+from .selection import Selected, Selection
 
 
 class Detector(Predictor[Detections]):
@@ -74,8 +73,9 @@ class Detector(Predictor[Detections]):
 
     def _prepare(self, threshold: float, nms: float, graph: Graph, *arguments: Any, **options: Any) -> None:
         self.threshold, self.nms = _fraction("threshold", threshold), _fraction("NMS overlap", nms)
-        super().__init__(graph, *arguments, **options)
-        self.heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]
+        self._selection = Selection(graph)
+        super().__init__(graph, *arguments, prepare_decoding=self._selection.prepare, **options)
+        self.heads = self._selection.to(self.device).heads
 
     @overload
     def __call__(self, pictures: Picture, threshold: float | None = None) -> Detections: ...
@@ -100,26 +100,13 @@ class Detector(Predictor[Detections]):
         threshold = self.threshold if threshold is None else _fraction("threshold", threshold)
         with self.runner.inference():
             images, magnifications = to_batch(batch, self.graph, self.device)
-            outputs = zip(self.heads, self.runner(images), strict=True)
-            by_head = [head.candidates(x, self.graph.input[1:], threshold) for head, x in outputs]
-            found = Candidates(*(torch.cat(column).cpu() for column in zip(*by_head, strict=True)))
-            return self._select(found, magnifications, batch)
+            found = self._selection.select(self.runner(images), magnifications, threshold, self.nms)
+        return [self._detections(found, index, pixels) for index, pixels in enumerate(batch)]
 
-    def _select(self, found: Candidates, magnifications: torch.Tensor, batch: list[Pixels]) -> list[Detections]:
-        # Darknet suppresses in the picture's proportions, which matters where NMS measures distances.
-        boxes = to_picture(found.boxes, magnifications[found.image])
-        groups = found.image * len(self.names) + found.classes
-        kept = nms(boxes, found.scores, groups, self.nms, self.graph.heads[-1].nms_distance_power)
-        image, relative, scores, classes = (column[kept] for column in found._replace(boxes=boxes))
-        corners = to_corners(relative).numpy()
-        results = []
-        for index, pixels in enumerate(batch):
-            rows = np.flatnonzero(image.numpy() == index)
-            xyxy = corners[rows] * np.array(pixels.shape[1::-1] * 2, np.float32)
-            results.append(
-                Detections(xyxy, scores.numpy()[rows], classes.numpy()[rows], relative.numpy()[rows], self.names)
-            )
-        return results
+    def _detections(self, found: Selected, index: int, pixels: Pixels) -> Detections:
+        rows = found.image == index
+        xyxy = found.corners[rows] * np.array(pixels.shape[1::-1] * 2, np.float32)
+        return Detections(xyxy, found.scores[rows], found.classes[rows], found.boxes[rows], self.names)
 
 
 def _fraction(name: str, value: float) -> float:

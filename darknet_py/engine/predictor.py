@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from PIL import Image
@@ -15,6 +15,7 @@ from ..images import Picture, Pixels, to_pixels
 from ..prefetch import map_ahead
 from ..weights import Weights
 from .runner import Runner, choose_device
+from .upgrade import Extras
 
 Result = TypeVar("Result")
 _MAX_BATCH = 32
@@ -32,11 +33,11 @@ class Predictor(Generic[Result]):
         precision: str | None,
         calibration: Pictures | None = None,
         fit: str | None = None,
-        keep_on_disk: bool = True,
+        **extras: Any,
     ) -> None:
         self.graph, self.device = graph, choose_device(device, precision)
         samples = None if calibration is None else Calibration(calibration, graph, fit)
-        self.runner = Runner(graph, weights, self.device, precision, samples, keep_on_disk)
+        self.runner = Runner(graph, weights, self.device, precision, samples, Extras(**extras))
         largest = max(layer.shape.size for layer in graph.layers)
         self.batch_size = min(max(1, _BATCH_VALUES[self.device.type] // largest), _MAX_BATCH)
 

@@ -16,7 +16,7 @@ from .compiled import Compiled
 from .program import OutOfRange, Program
 from .replay import Forward, Replayer
 from .rewrite import rewrite
-from .upgrade import Upgrade, compile_int8
+from .upgrade import Extras, Upgrade, compile_int8
 
 _FLOATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 PRECISIONS = (*_FLOATS, "int8")
@@ -73,7 +73,7 @@ class Runner:
         device: torch.device,
         precision: str | None,
         calibration: Calibration | None = None,
-        keep_on_disk: bool = True,
+        extras: Extras | None = None,
     ) -> None:
         self.device, self.precision = device, _choose_precision(precision, device, calibration is not None)
         self.agreement = ""  # of int8 with FP32
@@ -81,10 +81,11 @@ class Runner:
         self._spare_weights: Weights | None = None
         self._upgrade: Upgrade | None = None
         self._forward: Forward
+        extras = extras or Extras()
         _keep_freed_memory()
         forking.guard()
         if calibration:
-            self._forward, self.agreement = compile_int8(graph, weights, calibration)
+            self._forward, self.agreement = compile_int8(graph, weights, calibration, extras)
             logging.getLogger(__name__).info(self.agreement)
             return
         try:
@@ -94,7 +95,7 @@ class Runner:
         if self.precision == "fp16":
             self._spare_weights = weights
         elif device.type == "cpu":
-            self._upgrade = Upgrade(graph, weights, self.precision, self._forward, keep_on_disk)
+            self._upgrade = Upgrade(graph, weights, self.precision, self._forward, extras)
 
     @property
     def backend(self) -> str:

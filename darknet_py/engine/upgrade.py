@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,13 @@ _MIN_CALLS = 4
 _SECONDS, _SECONDS_PER_WEIGHT = 0.1, 1e-8  # of work before a build starts: about a fifth of what it takes
 
 
+class Extras(NamedTuple):
+    """What a predictor adds to a build."""
+
+    keep_on_disk: bool = True  # not for the passing weights of a net in training
+    prepare_decoding: Callable[[], None] = lambda: None
+
+
 class _Trunk(nn.Module):
     """The plain network, up to what the heads read."""
 
@@ -49,25 +57,27 @@ class _Trunk(nn.Module):
 
     def as_onnx(self, calibration: Calibration | None = None) -> bytes:
         require_small_enough(self.network.graph)
-        model = trace(self, self.network.graph.input, [f"layer{index}" for index in self.wiring.outputs])
+        examples = {"images": torch.zeros(1, *self.network.graph.input)}
+        model = trace(self, examples, [f"layer{index}" for index in self.wiring.outputs])
         if calibration:
             quantize(model, calibration.images())
         return bytes(model.SerializeToString())
 
 
-def compile_int8(graph: Graph, weights: Weights, calibration: Calibration) -> tuple[Compiled, str]:
+def compile_int8(graph: Graph, weights: Weights, calibration: Calibration, extras: Extras) -> tuple[Compiled, str]:
     """The model, and how closely it agrees with FP32."""
-    for load in (libraries.openvino, libraries.onnxruntime, libraries.onnx):
-        load()
+    libraries.openvino()  # each names its extra if it is missing
+    libraries.onnxruntime()
     if not forking.can_compile():
         raise DarknetError(
             "OpenVINO cannot compile an int8 model in a forked process whose parent has used it. "
             "Make the detector before the fork, or start processes with multiprocessing's 'spawn'."
         )
-    key, trunk = cache.model_key(graph, weights, calibration.fingerprint()), _Trunk(graph, weights)
+    key, trunk = cache.key_for(graph, weights, calibration.fingerprint()), _Trunk(graph, weights)
     with forking.building:
         onnx_model = cache.remembered(key, lambda: trunk.as_onnx(calibration))
         compiled = Compiled(onnx_model, graph.input, "int8", torch.get_num_threads())
+        extras.prepare_decoding()
 
     def compare() -> bytes:
         return calibration.agreement(lambda x: trunk.decoded(trunk(x)), lambda x: trunk.decoded(compiled(x))).encode()
@@ -78,9 +88,9 @@ def compile_int8(graph: Graph, weights: Weights, calibration: Calibration) -> tu
 class Upgrade:
     """Counts the work that `first` does, then builds on a thread. `compiled` stays None if that fails."""
 
-    def __init__(self, graph: Graph, weights: Weights, precision: str, first: Forward, keep_on_disk: bool) -> None:
+    def __init__(self, graph: Graph, weights: Weights, precision: str, first: Forward, extras: Extras) -> None:
         self._graph, self._weights, self._precision, self._first = graph, weights, precision, first
-        self._keep_on_disk = keep_on_disk
+        self._extras = extras
         self._calls_left, self._seconds_left = _MIN_CALLS, _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
         self._threads = torch.get_num_threads()
         self._is_started = self.is_finished = False
@@ -114,12 +124,13 @@ class Upgrade:
     def _build(self) -> Compiled | None:
         graph, weights = self._graph, self._weights
         make = _Trunk(graph, weights).as_onnx
-        onnx_model = cache.remembered(cache.model_key(graph, weights), make) if self._keep_on_disk else make()
+        onnx_model = cache.remembered(cache.key_for(graph, weights), make) if self._extras.keep_on_disk else make()
         for winograd in (True, False) if self._precision == "fp32" else (False,):
             if _is_exiting():
                 break
             compiled = Compiled(onnx_model, graph.input, self._precision, self._threads, winograd)
             if self._agrees(compiled):
+                self._extras.prepare_decoding()
                 return compiled
             if not compiled.winograd_layers:
                 break

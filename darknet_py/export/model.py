@@ -66,7 +66,7 @@ def export_onnx(
     if not _is_ready(network):
         network = copy.deepcopy(network).to("cpu", torch.float32).eval()
     exported = Exported(network, None if nms is None else _suppression(graph, threshold, nms))
-    model = trace(exported, graph.input, exported.outputs)
+    model = trace(exported, {"images": torch.zeros(1, *graph.input)}, exported.outputs)
     images = torch.rand(_EXAMPLE_BATCH, *graph.input, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         expected = exported.dense(images)

@@ -42,10 +42,7 @@ class Suppression(nn.Module):
 def _rows(boxes: Tensor, scores: Tensor, chosen: Tensor) -> Tensor:
     """`chosen` has rows of image, class and box number, which are the axes of `scores`."""
     image, kind, box = chosen.unbind(1)
-    _, classes, count = scores.shape
-    chosen_scores = scores.reshape(-1, 1).index_select(0, (image * classes + kind) * count + box)
-    chosen_boxes = boxes.reshape(-1, 4).index_select(0, image * count + box)
-    return torch.cat([chosen[:, :2].float(), chosen_scores, chosen_boxes], 1)
+    return torch.cat([chosen[:, :2].float(), scores[image, kind, box][:, None], boxes[image, box]], 1)
 
 
 def _best_first(rows: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ path would pay for each new model.
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ..cfg.graph import Graph
-from ..cfg.layer import Shape
 from ..errors import DarknetError
 from . import libraries
 
@@ -34,12 +33,12 @@ def require_small_enough(graph: Graph) -> None:
         )
 
 
-def trace(module: nn.Module, image: Shape, outputs: Sequence[str]) -> Any:
-    """An ONNX model whose input is `images`. Only the first axis of the input and outputs can vary."""
+def trace(module: nn.Module, examples: Mapping[str, Tensor], outputs: Sequence[str]) -> Any:
+    """An ONNX model with these inputs and outputs. Only the first axis of each can vary."""
     onnx = libraries.onnx()
     with tempfile.TemporaryDirectory() as folder:  # files, as bytes in memory would be copied several times
         traced, tidied = (str(Path(folder, name)) for name in ("traced.onnx", "tidied.onnx"))
-        _export(module, image, outputs, traced)
+        _export(module, examples, outputs, traced)
         libraries.session(traced, tidy_into=tidied)  # works out constants, and folds batch norm
         model = onnx.load(tidied)
     standard = [entry for entry in model.opset_import if not entry.domain]
@@ -48,18 +47,19 @@ def trace(module: nn.Module, image: Shape, outputs: Sequence[str]) -> Any:
     return model
 
 
-def _export(module: nn.Module, image: Shape, outputs: Sequence[str], path: str) -> None:
+def _export(module: nn.Module, examples: Mapping[str, Tensor], outputs: Sequence[str], path: str) -> None:
     with _exporting, torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
         ignore_expected_warnings()
         torch.onnx.export(
             _Portable(module).eval(),
-            (torch.zeros(1, *image),),
+            tuple(example.clone() for example in examples.values()),
             path,
             dynamo=False,
             opset_version=OPSET,
-            input_names=["images"],
+            input_names=list(examples),
             output_names=outputs,
-            dynamic_axes={name: {0: "batch"} for name in ("images", *outputs)},
+            dynamic_axes={name: {0: "batch"} for name, example in examples.items() if example.ndim}
+            | {name: {0: name} for name in outputs},
         )
 
 
@@ -75,9 +75,9 @@ class _Portable(nn.Module):
         super().__init__()
         self.module = module
 
-    def forward(self, images: Tensor) -> Any:
+    def forward(self, *inputs: Tensor) -> Any:
         with _Respelling():
-            return self.module(images)
+            return self.module(*inputs)
 
 
 class _Respelling(TorchFunctionMode):
@@ -108,6 +108,16 @@ def _as_reshape(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda x, *arguments: x.reshape(-1, *_shape(operation(x, *arguments))[1:])
 
 
+def _getitem(x: Tensor, index: Any) -> Tensor:
+    """The exporter spells indexing by several tensors with a copy of the whole of `x`."""
+    if not (isinstance(index, tuple) and all(getattr(part, "dtype", None) == torch.int64 for part in index)):
+        return x[index]
+    flat, lengths = index[0], _shape(x)
+    for part, length in zip(index[1:], lengths[1:], strict=False):
+        flat = flat * length + part
+    return x.reshape(-1, *lengths[len(index) :]).index_select(0, flat)
+
+
 def _chunk(x: Tensor, chunks: int, axis: int) -> Sequence[Tensor]:
     return torch.split(x, [int(part.shape[axis]) for part in x.chunk(chunks, axis)], axis)
 
@@ -120,5 +130,6 @@ _RESPELLED: dict[Any, Callable[..., Any]] = {
     F.avg_pool2d: _avg_pool2d,
     torch.addcmul: lambda offset, x, factor: x * factor + offset,
     Tensor.chunk: _chunk,
+    Tensor.__getitem__: _getitem,
     **{operation: _as_reshape(operation) for operation in (Tensor.flatten, Tensor.unflatten, torch.unflatten)},
 }

@@ -7,11 +7,13 @@ import pytest
 import torch
 
 from darknet_py import DarknetWarning, Detector
+from darknet_py.cfg.graph import read_graph
 from darknet_py.engine import cache, upgrade, winograd
 from darknet_py.engine.runner import Runner, cpu_gains_from_bf16
 from darknet_py.export import tracing
 from darknet_py.nn.network import Network
 from darknet_py.parity.compare import LAYER_TOLERANCE, relative_error
+from darknet_py.weights import read_weights
 
 from ..parity.miniatures import COUNT, miniature
 from ..support import ROOT, conv, detector_cfg, net, noise, section, write_model
@@ -131,7 +133,7 @@ def test_bf16_where_it_cannot_gain(model, monkeypatch):
 
 def test_the_cache_tells_models_apart_and_survives_damage(model, traces, tmp_path):
     expected = warm(model)(noise())
-    (entry,) = cache.folder().iterdir()
+    entry = cache.folder() / cache.key_for(graph := read_graph(*model), read_weights(model[1], graph))
     assert same(warm(model)(noise()), expected) and len(traces) == 1
     content = bytearray(entry.read_bytes())
     content[len(content) // 2] ^= 1
