@@ -14,6 +14,7 @@ FITS = LETTERBOX, STRETCH, CROP = "letterbox", "stretch", "crop"
 Size = tuple[int, int]  # width, height
 _LETTERBOX_GREY = 0.5
 _WIDE = 4
+_BAND_ROWS = 64  # for each thread
 
 
 def usual_fit(graph: Graph) -> str:
@@ -67,30 +68,37 @@ def _draw(pixels: Pixels, scaled: Size, shown: Size, canvas: Tensor) -> None:
     if (height, width) != canvas.shape[:2]:
         canvas.fill_(_LETTERBOX_GREY)
     top, left = (canvas.shape[0] - height) // 2, (canvas.shape[1] - width) // 2
-    resized = _resize(pixels, scaled, shown, canvas.device)
-    torch.mul(resized, 1 / 255, out=canvas[top : top + height, left : left + width])
+    _resize(pixels, scaled, canvas[top : top + height, left : left + width])
 
 
-def _resize(pixels: Pixels, scaled: Size, shown: Size, device: torch.device) -> Tensor:
-    """The `shown` middle of the scaled picture: bilinear, with aligned corners and no antialiasing.
+def _resize(pixels: Pixels, scaled: Size, out: Tensor) -> None:
+    """Fill `out` with the middle of the scaled picture: bilinear, with aligned corners and no antialiasing.
 
-    Only the rows that are sampled are copied.
+    Only the rows that are sampled are copied, and on a CPU in bands that fit its cache.
     """
-    (source_height, source_width, channels), (width, height) = pixels.shape, shown
+    (source_height, source_width, channels), (height, width, _), device = pixels.shape, out.shape, out.device
     channel_order = range(channels)
     if pixels.strides[2] < 0:  # the usual frame[:, :, ::-1], which NumPy would copy a byte at a time
         pixels, channel_order = pixels[:, :, ::-1], channel_order[::-1]
-    elif (source_width, source_height) == scaled == shown:
-        return torch.from_numpy(np.array(pixels, order="C")).to(device)
-    rows, _ = _taps(source_height, scaled[1], height, range(1), torch.device("cpu"))
-    _, row_shares = _taps(source_height, scaled[1], height, range(1), device)
+    elif (source_width, source_height) == scaled == (width, height):
+        torch.mul(torch.from_numpy(np.array(pixels, order="C")).to(device), 1 / 255, out=out)
+        return
+    rows = _taps(source_height, scaled[1], height, range(1), torch.device("cpu"))[0].numpy().reshape(2, height)
+    row_shares = _taps(source_height, scaled[1], height, range(1), device)[1][:, None]
     columns, column_shares = _taps(source_width, scaled[0], width, channel_order, device)
-    sampled = torch.from_numpy(np.ascontiguousarray(pixels[rows.numpy()])).to(device).view(2 * height, -1)
-    if source_width > _WIDE * width:  # converting whole rows would cost more than picking from twice as many
-        neighbours = _blend_halves(sampled.gather(1, columns.expand(2 * height, -1)).float(), 0, row_shares[:, None])
-    else:
-        neighbours = _blend_halves(sampled.float(), 0, row_shares[:, None]).gather(1, columns.expand(height, -1))
-    return _blend_halves(neighbours, 1, column_shares).view(height, width, channels)
+    band_height = _BAND_ROWS * torch.get_num_threads() if out.is_cpu else height
+    for start in range(0, height, band_height):
+        band = slice(start, start + band_height)
+        sampled = torch.from_numpy(np.ascontiguousarray(pixels[rows[:, band].ravel()])).to(device).flatten(1)
+        if source_width > _WIDE * width:  # converting whole rows would cost more than picking from twice as many
+            neighbours = _blend_halves(_picked(sampled, columns).float(), 0, row_shares[band])
+        else:
+            neighbours = _picked(_blend_halves(sampled.float(), 0, row_shares[band]), columns)
+        torch.mul(_blend_halves(neighbours, 1, column_shares).view(-1, width, channels), 1 / 255, out=out[band])
+
+
+def _picked(rows: Tensor, columns: Tensor) -> Tensor:
+    return rows.gather(1, columns.expand(rows.shape[0], -1))
 
 
 def _blend_halves(values: Tensor, axis: int, shares: Tensor) -> Tensor:
