@@ -15,8 +15,8 @@ import cv2
 
 from darknet_py.compat import darknet, dnn
 from darknet_py.parity.oracle import find_library
+from darknet_py.timing import interleaved
 
-from .latency import interleaved
 from .models import machine, photo, prepare
 
 NETS = ["yolov3-tiny:416", "yolov4-tiny:416", "yolo-fastest-1.1:320"]

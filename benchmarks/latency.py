@@ -1,60 +1,130 @@
-"""A frame in to boxes out, beside OpenCV 4's Darknet importer: python -m benchmarks.latency [NAME:SIDE ...]"""
+"""A frame in to boxes out at each precision, beside the other runtimes: python -m benchmarks.latency [NAME:SIDE ...]
+
+OpenCV 4 reads the Darknet files. ONNX Runtime and OpenVINO run the same ONNX graph as we do, up to the heads, between
+OpenCV's resize and its NMS, with a decoder in NumPy that looks only at promising rows.
+"""
 
 import statistics
 import sys
 import tempfile
-import time
+import warnings
 
 import cv2
+import numpy as np
 import torch
 
 import darknet_py
+from darknet_py.engine.runner import cpu_gains_from_bf16
+from darknet_py.engine.upgrade import Trunk
+from darknet_py.export import libraries
+from darknet_py.timing import interleaved
+from darknet_py.weights import read_weights
 
 from .models import machine, photo, prepare
 
-NETS = ["yolov3-tiny:416", "yolov4-tiny:416", "yolov7-tiny:416", "yolov3:416", "yolov4:608", "yolo-fastest-1.1:320"]
-ROUNDS = 10
-SECONDS_PER_TURN = 0.4
+USUAL = ["yolov3-tiny:416", "yolov4-tiny:416", "yolov7-tiny:416", "yolov3:416"]
+NETS = [*USUAL, "yolo-fastest-1.1:320"]
+THRESHOLD, OVERLAP = 0.25, 0.45
+FP32_PEERS = ["OpenCV 4", "ONNX Runtime", "OpenVINO FP32"]
+COLUMNS = ["fp32", "bf16", "int8", *FP32_PEERS, "OpenVINO default", "CUDA fp16"]
+RATIOS = {
+    "fp32 / best FP32 peer": ("fp32", FP32_PEERS),
+    "fp32 / OpenCV 4": ("fp32", ["OpenCV 4"]),
+    "bf16 / OpenCV 4": ("bf16", ["OpenCV 4"]),
+    "int8 / OpenCV 4": ("int8", ["OpenCV 4"]),
+    "int8 / OpenVINO default": ("int8", ["OpenVINO default"]),
+}
 
 
-def interleaved(runs):
-    """Median milliseconds for each. Turns last long enough that a rival's idle threads have stopped spinning."""
-    samples = {name: [] for name in runs}
-    for _ in range(ROUNDS):
-        for name, run in runs.items():
-            run()
-            deadline = time.perf_counter() + SECONDS_PER_TURN
-            while (start := time.perf_counter()) < deadline:
-                run()
-                samples[name].append(1000 * (time.perf_counter() - start))
-    return {name: statistics.median(times) for name, times in samples.items()}
+def around(forward, graph, frame):
+    """A careful user's detector around a runtime, for [yolo] heads."""
+    size = np.array([graph.input.width, graph.input.height])
+    anchors = [np.array(head.anchor_sizes)[list(head.anchor_indices)] / size for head in graph.heads]
+
+    def decode(head, anchors, x):
+        x = x.reshape(len(anchors), -1, *x.shape[2:])
+        box, row, column = np.nonzero(x[:, 4] > (THRESHOLD if head.new_coords else np.log(THRESHOLD / (1 - THRESHOLD))))
+        raw = x[box, :, row, column]
+        rows = raw if head.new_coords else 1 / (1 + np.exp(-raw))
+        sides = (4 * raw[:, 2:4] ** 2 if head.new_coords else np.exp(raw[:, 2:4])) * anchors[box]
+        centres = (np.stack([column, row], 1) + (rows[:, :2] - 0.5) * head.scale_x_y + 0.5) / x.shape[:1:-1]
+        return np.hstack([centres - sides / 2, sides]), rows[:, 4:5] * rows[:, 5:]
+
+    def detect():
+        outputs = forward(cv2.dnn.blobFromImage(frame, 1 / 255, tuple(size)))
+        boxes, scores = map(np.concatenate, zip(*map(decode, graph.heads, anchors, outputs), strict=True))
+        rows, classes = np.nonzero(scores > THRESHOLD)
+        return cv2.dnn.NMSBoxesBatched(boxes[rows] * 1000, scores[rows, classes], classes, THRESHOLD, OVERLAP)
+
+    return detect
 
 
-def compare(name, side, cfg, weights, trained):
-    frame = photo()
+def peers(graph, cfg, weights, frame):
     opencv = cv2.dnn.DetectionModel(cv2.dnn.readNetFromDarknet(str(cfg), str(weights)))
-    opencv.setInputParams(1 / 255, (side, side))
-    ours = darknet_py.Detector(cfg, weights, dialect="alexeyab", device="cpu")  # this dialect stretches, as OpenCV does
-    runs = {"opencv": lambda: opencv.detect(frame, 0.25, 0.45)[0], "cpu": lambda: ours(frame)}
+    opencv.setInputParams(1 / 255, (graph.input.width, graph.input.height))
+    model = Trunk(graph, read_weights(weights, graph)).as_onnx()
+    session = libraries.onnxruntime().InferenceSession(model)
+    core = libraries.openvino().Core()
+
+    def openvino(settings):
+        network = core.read_model(model)
+        network.reshape([1, *graph.input])
+        request = core.compile_model(network, "CPU", settings).create_infer_request()
+        return lambda blob: request.infer(blob, share_inputs=True, share_outputs=True).to_tuple()
+
+    return {
+        "OpenCV 4": lambda: opencv.detect(frame, THRESHOLD, OVERLAP)[0],
+        "ONNX Runtime": around(lambda blob: session.run(None, {"images": blob}), graph, frame),
+        "OpenVINO FP32": around(openvino({"INFERENCE_PRECISION_HINT": "f32"}), graph, frame),
+        "OpenVINO default": around(openvino({}), graph, frame),
+    }
+
+
+def compare(cfg, weights):
+    """Milliseconds, and the number of boxes, for each."""
+    frame = photo()
+    settings = {"fp32": {"device": "cpu"}, "int8": {"precision": "int8", "calibration": [frame]}}
+    if cpu_gains_from_bf16():
+        settings["bf16"] = {"device": "cpu", "precision": "bf16"}
     if torch.cuda.is_available():
-        on_gpu = darknet_py.Detector(cfg, weights, dialect="alexeyab")
-        runs["cuda"] = lambda: on_gpu(frame)
-    times = interleaved(runs)
-    cells = [f"{name} {side}", "trained" if trained else "seeded", f"{len(runs['cpu']())} / {len(runs['opencv']())}"]
-    cells += [f"{times['cpu']:.1f}", f"{times['opencv']:.1f}", f"{times['opencv'] / times['cpu']:.2f}×"]
-    print("|", " | ".join(cells), "|", f"{times['cuda']:.2f}" if "cuda" in times else "not measured", "|", flush=True)
+        settings["CUDA fp16"] = {}
+    runs = {}
+    for name, options in settings.items():
+        detector = darknet_py.Detector(cfg, weights, dialect="alexeyab", **options)  # which stretches, as OpenCV does
+        detector.warm_up()
+        runs[name] = lambda detector=detector: detector(frame)
+    runs |= peers(detector.graph, cfg, weights, frame)
+    return interleaved(runs), {name: len(run()) for name, run in runs.items()}
+
+
+def table(title, columns, rows, form):
+    print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for name, row in rows.items():
+        print(f"| {name} |", " | ".join(form.format(row[key]) if key in row else "-" for key in columns), "|")
 
 
 def main():
-    print(f"{machine()}, OpenCV {cv2.__version__}\n")
-    print("| Net | Weights | Boxes, ours / OpenCV's | darknet_py, ms | OpenCV, ms | Speed-up | CUDA FP16, ms |")
-    print("|---|---|---|---|---|---|---|")
-    for name, side in (net.split(":") for net in sys.argv[1:] or NETS):
+    warnings.filterwarnings("ignore", ".*int8 gives")  # seeded weights crowd their scores at the threshold
+    versions = libraries.onnxruntime().__version__, libraries.openvino().__version__.split("-")[0]
+    print("{}, OpenCV {}, ONNX Runtime {}, OpenVINO {}".format(machine(), cv2.__version__, *versions))
+    times, counts = {}, {}
+    for net in sys.argv[1:] or NETS:
+        name, side = net.split(":")
         with tempfile.TemporaryDirectory() as scratch:
             if model := prepare(name, int(side), scratch):
-                compare(name, int(side), *model)
+                times[net], counts[net] = compare(*model[:2])
             else:
-                print(f"| {name} | left out: its cfg is not in weights/ |")
+                print(f"{name} is left out: its cfg is not in weights/")
+    ratios = {
+        net: {title: min(map(ms.get, rivals)) / ms[ours] for title, (ours, rivals) in RATIOS.items() if ours in ms}
+        for net, ms in times.items()
+    }
+    if all(net in ratios for net in USUAL):
+        means = {key: statistics.geometric_mean(ratios[net][key] for net in USUAL) for key in ratios[USUAL[0]]}
+        ratios["geometric mean of the first four"] = means
+    table("Milliseconds", COLUMNS, times, "{:.2f}")
+    table("Speed", list(RATIOS), ratios, "{:.2f}×")
+    table("Boxes", COLUMNS, counts, "{}")
 
 
 if __name__ == "__main__":

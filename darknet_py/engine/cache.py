@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 
@@ -22,15 +22,21 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "darknet_py", "models")
 
 
-def key_for(graph: Graph, weights: Weights | None = None, more: Iterable[bytes] = ()) -> str:
-    """Stands for all that a traced model depends on, this package's source included."""
+def key_for(graph: Graph, libraries: Iterable[str], weights: Weights | None = None, more: Iterable[bytes] = ()) -> str:
+    """Stands for all that a model depends on, this package's source included."""
     layers = [(layer.kind, layer.sources, layer.settings()) for layer in graph.layers]
-    versions = [version(library) for library in ("torch", "onnx", "onnxruntime")]
-    digest = hashlib.sha256(repr((graph.input, graph.dialect, graph.tree, layers, versions)).encode())
+    installed = list(map(_installation, libraries))
+    digest = hashlib.sha256(repr((graph.input, graph.dialect, graph.tree, layers, installed)).encode())
     source = map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py")))
     for chunk in chain(source, file_chunks(graph, weights) if weights else (), more):
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def _installation(library: str) -> tuple[str, int] | None:
+    """Changes with each install, and is found without importing it or knowing its distribution's name."""
+    spec = find_spec(library)
+    return (spec.origin, os.stat(spec.origin).st_mtime_ns) if spec and spec.origin else None
 
 
 def remembered(key: str, make: Callable[[], bytes]) -> bytes:

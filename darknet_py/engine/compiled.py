@@ -1,6 +1,7 @@
 """An ONNX model compiled by OpenVINO for this CPU."""
 
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -31,6 +32,7 @@ class Compiled:
         settings = {
             "INFERENCE_PRECISION_HINT": _ARITHMETIC[precision],  # its default is bf16 where the CPU has that
             "INFERENCE_NUM_THREADS": threads,
+            "PERF_COUNT": True,  # two readings of the clock for each step
             "PERFORMANCE_HINT": "LATENCY",
             "ENABLE_CPU_PINNING": False,  # or several processes would crowd onto the same cores
         }
@@ -49,6 +51,10 @@ class Compiled:
                     self._request.set_output_tensor(port, self._shared(output[index : index + 1]))
                 self._request.infer(share_outputs=True)
         return tuple(torch.from_numpy(output.transpose(0, 3, 1, 2)) for output in outputs)
+
+    def profile(self) -> list[tuple[str, int]]:
+        """Each step's name and mean microseconds so far, in running order."""
+        return [(step.node_name, step.real_time // timedelta(microseconds=1)) for step in self._request.profiling_info]
 
     def sparing_the_cores(self) -> AbstractContextManager[Any]:
         """Keeps this thread's torch work on one core. Torch's other threads would spin on after it, in our way."""

@@ -18,8 +18,8 @@ from .replay import Forward, Replayer
 from .rewrite import rewrite
 from .upgrade import Extras, Upgrade, compile_int8
 
-_FLOATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-PRECISIONS = (*_FLOATS, "int8")
+FLOATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+PRECISIONS = (*FLOATS, "int8")
 
 
 def choose_device(device: str | torch.device | None, precision: str | None = None) -> torch.device:
@@ -98,8 +98,13 @@ class Runner:
             self._upgrade = Upgrade(graph, weights, self.precision, self._forward, extras)
 
     @property
+    def compiled(self) -> Compiled | None:
+        forward = self._fastest()
+        return forward if isinstance(forward, Compiled) else None
+
+    @property
     def backend(self) -> str:
-        return "OpenVINO" if isinstance(self._fastest(), Compiled) else "torch"
+        return "OpenVINO" if self.compiled else "torch"
 
     def __call__(self, images: Tensor) -> list[Tensor]:
         weights = self._spare_weights  # read first: another thread may fall back meanwhile
@@ -116,11 +121,11 @@ class Runner:
     @contextmanager
     def inference(self) -> Iterator[None]:
         """The settings for a call, and for the torch work that prepares its input and decodes its result."""
-        forward = self._fastest()
+        compiled = self.compiled
         with (
             torch.inference_mode(),
             torch.autocast(self.device.type, enabled=False),
-            forward.sparing_the_cores() if isinstance(forward, Compiled) else nullcontext(),
+            compiled.sparing_the_cores() if compiled else nullcontext(),
         ):
             yield
 
@@ -135,7 +140,7 @@ class Runner:
         return self._forward
 
     def _program(self, weights: Weights, precision: str) -> Forward:
-        program = Program(self._plan, weights, self.device, _FLOATS[precision])
+        program = Program(self._plan, weights, self.device, FLOATS[precision])
         return Replayer(program) if self.device.type == "cuda" else program
 
     def _fall_back(self, weights: Weights) -> None:

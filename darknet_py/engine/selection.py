@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..boxes import iou, nms, to_corners
 from ..cfg.graph import Graph
 from ..export import libraries
-from ..export.tracing import trace
+from ..export.tracing import LIBRARIES, trace
 from ..nn.heads import Head
 from ..nn.network import module_for
 from ..placement import to_picture
@@ -63,7 +63,9 @@ class Selection(nn.Module):
     def prepare(self) -> None:
         if self.graph.tree:  # its decoding is heavy, and has a setting that can change
             return
-        self._session = libraries.session(cache.remembered(cache.key_for(self.graph), self._as_onnx), threads=1)
+        self._session = libraries.session(
+            cache.remembered(cache.key_for(self.graph, LIBRARIES), self._as_onnx), threads=1
+        )
 
     def _as_onnx(self) -> bytes:
         examples = [torch.tensor(0.0), torch.tensor(0.5), torch.ones(1, 2)]

@@ -11,11 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from ..cfg.graph import Graph
-from ..errors import DarknetError, warn
-from ..export import libraries
+from ..errors import DarknetError, needing_extra, warn
 from ..export.calibration import Calibration
 from ..export.quantization import quantize
-from ..export.tracing import require_small_enough, trace
+from ..export.tracing import LIBRARIES, require_small_enough, trace
 from ..nn.network import Network
 from ..nn.wiring import Wiring
 from ..weights import Weights
@@ -30,6 +29,10 @@ _MIN_CALLS = 4
 _SECONDS, _SECONDS_PER_WEIGHT = 0.1, 1e-8  # of work before a build starts: about a fifth of what it takes
 
 
+def is_installed() -> bool:
+    return all(map(find_spec, _NEEDED))
+
+
 class Extras(NamedTuple):
     """What a predictor adds to a build."""
 
@@ -37,7 +40,7 @@ class Extras(NamedTuple):
     prepare_decoding: Callable[[], None] = lambda: None
 
 
-class _Trunk(nn.Module):
+class Trunk(nn.Module):
     """The plain network, up to what the heads read."""
 
     def __init__(self, graph: Graph, weights: Weights) -> None:
@@ -66,14 +69,16 @@ class _Trunk(nn.Module):
 
 def compile_int8(graph: Graph, weights: Weights, calibration: Calibration, extras: Extras) -> tuple[Compiled, str]:
     """The model, and how closely it agrees with FP32."""
-    libraries.openvino()  # each names its extra if it is missing
-    libraries.onnxruntime()
+    with needing_extra("cpu", "int8"):
+        for name in _NEEDED:
+            if not find_spec(name):
+                raise ModuleNotFoundError(name=name)
     if not forking.can_compile():
         raise DarknetError(
             "OpenVINO cannot compile an int8 model in a forked process whose parent has used it. "
             "Make the detector before the fork, or start processes with multiprocessing's 'spawn'."
         )
-    key, trunk = cache.key_for(graph, weights, calibration.fingerprint()), _Trunk(graph, weights)
+    key, trunk = cache.key_for(graph, LIBRARIES, weights, calibration.fingerprint()), Trunk(graph, weights)
     with forking.building:
         onnx_model = cache.remembered(key, lambda: trunk.as_onnx(calibration))
         compiled = Compiled(onnx_model, graph.input, "int8", torch.get_num_threads())
@@ -113,7 +118,7 @@ class Upgrade:
                 return
             self._is_started = True
             try:
-                if forking.can_compile() and all(map(find_spec, _NEEDED)):
+                if forking.can_compile() and is_installed():
                     self.compiled = self._build()
             except Exception as error:  # whatever the libraries raise, the first path is still right
                 if not _is_exiting():
@@ -123,8 +128,10 @@ class Upgrade:
 
     def _build(self) -> Compiled | None:
         graph, weights = self._graph, self._weights
-        make = _Trunk(graph, weights).as_onnx
-        onnx_model = cache.remembered(cache.key_for(graph, weights), make) if self._extras.keep_on_disk else make()
+        make = Trunk(graph, weights).as_onnx
+        onnx_model = (
+            cache.remembered(cache.key_for(graph, LIBRARIES, weights), make) if self._extras.keep_on_disk else make()
+        )
         for winograd in (True, False) if self._precision == "fp32" else (False,):
             if _is_exiting():
                 break

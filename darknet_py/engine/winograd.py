@@ -64,8 +64,17 @@ def _replace(node: Any, side: int) -> None:
     tiles = product(reshape(tiles, places, -1, channels), ops.constant(spread, shared_memory=True), True)
     pixels = ops.gather(reshape(product(a, reshape(tiles, places, -1)), -1, filters), out_of_tiles, 0)
     y = ops.transpose(reshape(pixels, 1, height, width, filters), np.array([0, 3, 1, 2]))
+    _name_after(node, y, x.get_node())
     for reader in node.output(0).get_target_inputs():
         reader.replace_source_output(y.output(0))
+
+
+def _name_after(original: Any, step: Any, source: Any) -> None:
+    """So that a profile tells whose steps these are."""
+    if step.name != source.name:
+        step.set_friendly_name(f"{original.friendly_name}/{step.name}")
+        for value in step.input_values():
+            _name_after(original, value.get_node(), source)
 
 
 def _transforms(side: int) -> list[Floats]:

@@ -25,6 +25,7 @@ Dense = Callable[[Tensor], Sequence[Tensor]]  # from images to all boxes and sco
 MAX_PICTURES = 100
 _HELD_OUT_EVERY = 5
 _THRESHOLD, _NMS_OVERLAP, _SAME_BOX = 0.25, 0.45, 0.5
+_MOST_BOXES = 1000  # of a picture, since every pair is compared
 _POOR = 0.7
 
 
@@ -88,7 +89,7 @@ class Calibration:
 def _compare_boxes(fp32: Sequence[Tensor], int8: Sequence[Tensor]) -> tuple[Tensor, int]:
     """For each of FP32's boxes, how far its score moved, or NaN if it is lost. And the number of new boxes."""
     suppression = Suppression(_THRESHOLD, _NMS_OVERLAP, None)
-    old, new = (suppression.expected(*outputs[:2]) for outputs in (fp32, int8))
+    old, new = (suppression.expected(*outputs[:2])[:_MOST_BOXES] for outputs in (fp32, int8))
     if not (len(old) and len(new)):
         return torch.full((len(old),), torch.nan), len(new)
     overlaps = iou(old[:, None, 3:], new[:, 3:]) * (old[:, None, 1] == new[:, 1])

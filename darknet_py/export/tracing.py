@@ -20,6 +20,7 @@ from ..cfg.graph import Graph
 from ..errors import DarknetError
 from . import libraries
 
+LIBRARIES = ("torch", "onnx", "onnxruntime")  # whose versions shape a traced model
 OPSET = 17
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protocol buffer ends at 2 GiB
 _exporting = threading.Lock()  # the exporter keeps its state in globals

@@ -49,7 +49,7 @@ def compiled_and_checked(folder, text):
     plain = Network(graph, weights).layer_outputs(images)
     for output, index in zip(runner(images), runner._plan.outputs, strict=True):
         assert relative_error(output.numpy(), plain[index].numpy()) <= LAYER_TOLERANCE
-    return runner._forward
+    return runner.compiled
 
 
 @pytest.mark.parametrize("dialect, number", [(d, n) for d in ("pjreddie", "alexeyab") for n in range(0, COUNT, 7)])
@@ -133,7 +133,9 @@ def test_bf16_where_it_cannot_gain(model, monkeypatch):
 
 def test_the_cache_tells_models_apart_and_survives_damage(model, traces, tmp_path):
     expected = warm(model)(noise())
-    entry = cache.folder() / cache.key_for(graph := read_graph(*model), read_weights(model[1], graph))
+    entry = cache.folder() / cache.key_for(
+        graph := read_graph(*model), tracing.LIBRARIES, read_weights(model[1], graph)
+    )
     assert same(warm(model)(noise()), expected) and len(traces) == 1
     content = bytearray(entry.read_bytes())
     content[len(content) // 2] ^= 1

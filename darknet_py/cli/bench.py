@@ -1,0 +1,139 @@
+"""Time a model at each precision, from a frame to its boxes or classes, and layer by layer.
+
+Without --precision, all that can gain on the device are timed. Without --calibration, int8 is calibrated on the frame
+itself, which gives its speed but says nothing of its accuracy.
+"""
+
+import argparse
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..cfg.graph import Graph, read_graph
+from ..errors import DarknetWarning
+from ..files import StrPath
+from ..images import Pixels, to_pixels
+from ..weights import read_weights
+from .common import add_graph_options, add_inference_options, count, model_options, report
+
+if TYPE_CHECKING:
+    from ..engine.predictor import Predictor
+
+EXAMPLE = "cfgs/yolov4-tiny.cfg"
+_FRAME = (576, 768)
+_SECONDS_PER_TURN = 0.1
+_SEEDED_CANDIDATES = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("cfg", metavar="CFG")
+    parser.add_argument("weights", nargs="?", metavar="WEIGHTS", help="default: seeded random weights")
+    parser.add_argument("--image", metavar="FILE", help="the frame (default: noise, 768x576)")
+    parser.add_argument(
+        "--rounds", type=count(1), default=10, metavar="N", help="turns of 0.1 s for each (default: 10)"
+    )
+    add_inference_options(parser)
+    add_graph_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
+    report(graph.dialect_line)
+    shape = (*_FRAME, graph.input.channels)
+    noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    frame = to_pixels(arguments.image, graph.input.channels) if arguments.image else noise
+    options = model_options(arguments) | {"dialect": graph.dialect.name}
+    with tempfile.TemporaryDirectory() as folder:
+        weights = arguments.weights or Path(folder, "seeded.weights")
+        if not arguments.weights:
+            options |= _seed(graph, frame, weights)
+        predictors = {name: _load(graph, weights, frame, options, name) for name in _precisions(options)}
+        _measure(predictors, weights, frame, arguments.rounds)
+    return 0
+
+
+def _seed(graph: Graph, frame: Pixels, path: StrPath) -> dict[str, float]:
+    """Write weights, and give a threshold at which they find about as many candidates as trained ones do."""
+    from ..parity.seeded import seeded_network
+    from ..placement import to_batch
+
+    images, _ = to_batch([frame], graph)
+    network = seeded_network(graph, image=images[0].numpy()).requires_grad_(False)
+    network.save_weights(path)
+    if not graph.heads:
+        return {}
+    scores = network.decode(images)[1].flatten()
+    return {"threshold": float(scores.topk(min(len(scores), _SEEDED_CANDIDATES)).values[-1].clamp(0, 1))}
+
+
+def _precisions(options: Mapping[str, Any]) -> list[str]:
+    from ..engine.runner import choose_device, cpu_gains_from_bf16
+    from ..engine.upgrade import is_installed
+
+    if "precision" in options:
+        return [options["precision"]]
+    if choose_device(options.get("device"), "int8" if "calibration" in options else None).type != "cpu":
+        return ["fp32", "fp16", "bf16"]
+    if not cpu_gains_from_bf16():
+        report("bf16 is left out: this CPU has no BF16 instructions.")
+    if not is_installed():
+        report("int8 and OpenVINO are left out. In darknet_py's folder, run: pip install '.[cpu]'")
+    return ["fp32", *["bf16"] * cpu_gains_from_bf16(), *["int8"] * is_installed()]
+
+
+def _load(graph: Graph, weights: StrPath, frame: Pixels, options: dict[str, Any], precision: str) -> "Predictor[Any]":
+    from ..engine.classifier import Classifier
+    from ..engine.detector import Detector
+
+    report(f"Preparing {precision}")
+    calibration, options = options.get("calibration"), dict(options)
+    if precision == "int8":
+        options["calibration"] = calibration or [frame]
+    elif calibration and "precision" not in options:  # it is for the int8 that this one stands beside
+        options |= {"calibration": None, "device": "cpu"}
+    options["precision"] = precision
+    with warnings.catch_warnings():
+        if not calibration:
+            warnings.filterwarnings("ignore", ".*int8 gives", DarknetWarning)
+            logging.getLogger("darknet_py").setLevel(logging.WARNING)
+        kind = Detector if graph.heads else Classifier
+        predictor: Predictor[Any] = kind(graph.path, weights, **options)
+    predictor.warm_up()
+    return predictor
+
+
+def _measure(predictors: Mapping[str, "Predictor[Any]"], weights: StrPath, frame: Pixels, rounds: int) -> None:
+    import torch
+
+    from ..placement import to_batch
+    from ..timing import by_layer, interleaved, network_alone
+
+    first = next(iter(predictors.values()))
+    graph, images = first.graph, to_batch([frame], first.graph, first.device)[0]
+    runs = {(name, "frame"): partial(each.predict, [frame]) for name, each in predictors.items()}
+    alone = {(name, "network"): partial(network_alone, each, images) for name, each in predictors.items()}
+    times = interleaved({**runs, **alone}, rounds, _SECONDS_PER_TURN)
+    arrays = read_weights(weights, graph)
+    profiles = {each.precision: by_layer(each, arrays, images) for each in predictors.values()}
+    print("\n".join(_layer_table(graph, profiles)))
+    where = f"{torch.get_num_threads()} CPU threads" if first.device.type == "cpu" else first.device
+    print(f"\nOne {frame.shape[1]}x{frame.shape[0]} frame at a time, on {where}:")
+    print("precision  runs in   frame ms  network ms  frames/s")
+    for name, each in predictors.items():
+        whole, network = times[name, "frame"], times[name, "network"]
+        print(f"{each.precision:9}  {each.runner.backend:8}  {whole:8.2f}  {network:10.2f}  {1000 / whole:8.1f}")
+
+
+def _layer_table(graph: Graph, profiles: Mapping[str, Mapping[int, float]]) -> Iterator[str]:
+    row = "{:>5}  {:15}  {:>13}  {:>7}" + "  {:>9}" * len(profiles)
+    yield row.format("layer", "type", "output WxHxC", "GFLOPs", *(f"{name} ms" for name in profiles))
+    for layer in graph.layers:
+        cells = [f"{times[layer.index]:.3f}" if layer.index in times else "-" for times in profiles.values()]
+        yield row.format(layer.index, layer.kind, str(layer.shape), f"{layer.flops / 1e9:.3f}", *cells)
+    yield row.format("all", "", "", f"{graph.flops / 1e9:.3f}", *(f"{sum(t.values()):.3f}" for t in profiles.values()))
