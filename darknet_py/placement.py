@@ -1,9 +1,12 @@
 """Fitting a picture to a network's input, as Darknet does, and mapping boxes back."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .cfg.graph import Graph
@@ -17,6 +20,17 @@ _WIDE = 4
 _BAND_ROWS = 64  # for each thread
 
 
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """For each value along an axis of the result, the two that it is blended from."""
+
+    neighbours: NDArray[np.int32]  # (2, values)
+    shares: NDArray[np.float32]  # of the second
+
+
+Resample = Callable[[Pixels, Taps, Taps, Tensor], None]  # fills the tensor by the taps down and across, in 0..1
+
+
 def usual_fit(graph: Graph) -> str:
     """That of Darknet's `detector test` or `classifier predict`."""
     if graph.is_classifier:
@@ -25,7 +39,11 @@ def usual_fit(graph: Graph) -> str:
 
 
 def to_batch(
-    pictures: list[Pixels], graph: Graph, device: torch.device | None = None, fit: str | None = None
+    pictures: list[Pixels],
+    graph: Graph,
+    device: torch.device | None = None,
+    fit: str | None = None,
+    resample: Resample | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The network's channels-last input, and by how much each picture's boxes must grow to undo its letterbox."""
     net, fit = graph.input, fit or usual_fit(graph)
@@ -35,7 +53,13 @@ def to_batch(
     magnifications = []
     for pixels, canvas in zip(pictures, canvases, strict=True):
         scaled = scaled_size(pixels, net, fit)
-        _draw(pixels, scaled, scaled if fit == LETTERBOX else (net.width, net.height), canvas)
+        _draw(
+            pixels,
+            scaled,
+            scaled if fit == LETTERBOX else (net.width, net.height),
+            canvas,
+            resample or resample_in_torch,
+        )
         magnifications.append((net.width / scaled[0], net.height / scaled[1]))
     return canvases.permute(0, 3, 1, 2), torch.tensor(magnifications, dtype=torch.float32, device="cpu")
 
@@ -62,39 +86,50 @@ def scaled_size(pixels: Pixels, net: Shape, fit: str) -> Size:
     return max(1, width * net.height // height), net.height
 
 
-def _draw(pixels: Pixels, scaled: Size, shown: Size, canvas: Tensor) -> None:
+def _draw(pixels: Pixels, scaled: Size, shown: Size, canvas: Tensor, resample: Resample) -> None:
     """Fill a float canvas, (H, W, C), with the picture in 0..1. The resizing runs on the canvas's device."""
     width, height = shown
     if (height, width) != canvas.shape[:2]:
         canvas.fill_(_LETTERBOX_GREY)
     top, left = (canvas.shape[0] - height) // 2, (canvas.shape[1] - width) // 2
-    _resize(pixels, scaled, canvas[top : top + height, left : left + width])
+    _resize(pixels, scaled, canvas[top : top + height, left : left + width], resample)
 
 
-def _resize(pixels: Pixels, scaled: Size, out: Tensor) -> None:
-    """Fill `out` with the middle of the scaled picture: bilinear, with aligned corners and no antialiasing.
-
-    Only the rows that are sampled are copied, and on a CPU in bands that fit its cache.
-    """
-    (source_height, source_width, channels), (height, width, _), device = pixels.shape, out.shape, out.device
+def _resize(pixels: Pixels, scaled: Size, out: Tensor, resample: Resample) -> None:
+    """Fill `out` with the middle of the scaled picture: bilinear, with aligned corners and no antialiasing."""
+    (source_height, source_width, channels), (height, width, _) = pixels.shape, out.shape
     channel_order = range(channels)
     if pixels.strides[2] < 0:  # the usual frame[:, :, ::-1], which NumPy would copy a byte at a time
         pixels, channel_order = pixels[:, :, ::-1], channel_order[::-1]
     elif (source_width, source_height) == scaled == (width, height):
-        torch.mul(torch.from_numpy(np.array(pixels, order="C")).to(device), 1 / 255, out=out)
+        torch.mul(torch.from_numpy(np.array(pixels, order="C")).to(out.device), 1 / 255, out=out)
         return
-    rows = _taps(source_height, scaled[1], height, range(1), torch.device("cpu"))[0].numpy().reshape(2, height)
-    row_shares = _taps(source_height, scaled[1], height, range(1), device)[1][:, None]
-    columns, column_shares = _taps(source_width, scaled[0], width, channel_order, device)
+    down, across = (
+        _taps(source_height, scaled[1], height, range(1)),
+        _taps(source_width, scaled[0], width, channel_order),
+    )
+    resample(pixels, down, across, out)
+
+
+def resample_in_torch(pixels: Pixels, down: Taps, across: Taps, out: Tensor) -> None:
+    """Only the rows that are sampled are copied, and on a CPU in bands that fit its cache."""
+    height, width, channels = out.shape
+    (_, row_shares), (columns, column_shares) = _on(out.device, down), _on(out.device, across)
     band_height = _BAND_ROWS * torch.get_num_threads() if out.is_cpu else height
     for start in range(0, height, band_height):
         band = slice(start, start + band_height)
-        sampled = torch.from_numpy(np.ascontiguousarray(pixels[rows[:, band].ravel()])).to(device).flatten(1)
-        if source_width > _WIDE * width:  # converting whole rows would cost more than picking from twice as many
-            neighbours = _blend_halves(_picked(sampled, columns).float(), 0, row_shares[band])
+        rows = np.ascontiguousarray(pixels[down.neighbours[:, band].ravel()])
+        sampled = torch.from_numpy(rows).to(out.device).flatten(1)
+        if pixels.shape[1] > _WIDE * width:  # converting whole rows would cost more than picking from twice as many
+            neighbours = _blend_halves(_picked(sampled, columns).float(), 0, row_shares[band, None])
         else:
-            neighbours = _picked(_blend_halves(sampled.float(), 0, row_shares[band]), columns)
+            neighbours = _picked(_blend_halves(sampled.float(), 0, row_shares[band, None]), columns)
         torch.mul(_blend_halves(neighbours, 1, column_shares).view(-1, width, channels), 1 / 255, out=out[band])
+
+
+@lru_cache(maxsize=256)
+def _on(device: torch.device, taps: Taps) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(taps.neighbours.ravel()).to(device, torch.int64), torch.from_numpy(taps.shares).to(device)
 
 
 def _picked(rows: Tensor, columns: Tensor) -> Tensor:
@@ -107,8 +142,7 @@ def _blend_halves(values: Tensor, axis: int, shares: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=256)
-def _taps(source: int, scaled: int, shown: int, channel_order: range, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Along an axis: the indices of all first neighbours, then of all second ones; and the second ones' shares."""
+def _taps(source: int, scaled: int, shown: int, channel_order: range) -> Taps:
     places = (np.arange(shown) + int((scaled - shown) / 2)).clip(0, scaled - 1)  # past the picture, its edge repeats
     positions = places.astype(np.float32) * np.float32((source - 1) / max(1, scaled - 1))
     positions[places == scaled - 1] = source - 1
@@ -116,4 +150,4 @@ def _taps(source: int, scaled: int, shown: int, channel_order: range, device: to
     neighbours = np.concatenate([first, np.minimum(first + 1, source - 1)])
     indices = (neighbours[:, None] * len(channel_order) + channel_order).ravel()
     shares = np.repeat(positions - first.astype(np.float32), len(channel_order))
-    return torch.from_numpy(indices).to(device), torch.from_numpy(shares).to(device)
+    return Taps(indices.astype(np.int32).reshape(2, -1), shares)

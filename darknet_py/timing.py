@@ -69,7 +69,7 @@ def by_layer(predictor: Predictor[Any], weights: Weights, images: Tensor) -> Map
 def _by_traced_layer(compiled: Compiled) -> Mapping[int, float]:
     times: Counter[int] = Counter()
     index = 0
-    for name, microseconds in compiled.profile():
+    for name, microseconds in compiled.request.profile():
         if named := re.search(r"layers\.(\d+)", name):  # a step that OpenVINO adds counts with the one before
             index = int(named[1])
         times[index] += microseconds

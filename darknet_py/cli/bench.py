@@ -13,17 +13,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetWarning
 from ..files import StrPath
-from ..images import Pixels, to_pixels
-from ..weights import read_weights
 from .common import add_graph_options, add_inference_options, count, model_options, report
 
 if TYPE_CHECKING:
     from ..engine.predictor import Predictor
+    from ..images import Pixels
 
 EXAMPLE = "cfgs/yolov4-tiny.cfg"
 _FRAME = (576, 768)
@@ -45,9 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
     report(graph.dialect_line)
-    shape = (*_FRAME, graph.input.channels)
-    noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    frame = to_pixels(arguments.image, graph.input.channels) if arguments.image else noise
+    frame = _frame(arguments.image, graph.input.channels)
     options = model_options(arguments) | {"dialect": graph.dialect.name}
     with tempfile.TemporaryDirectory() as folder:
         weights = arguments.weights or Path(folder, "seeded.weights")
@@ -58,7 +53,17 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _seed(graph: Graph, frame: Pixels, path: StrPath) -> dict[str, float]:
+def _frame(path: str | None, channels: int) -> "Pixels":
+    import numpy as np
+
+    from ..images import to_pixels
+
+    if path:
+        return to_pixels(path, channels).copy()  # writeable, as a camera's frames are
+    return np.random.default_rng(0).integers(0, 256, (*_FRAME, channels), np.uint8)
+
+
+def _seed(graph: Graph, frame: "Pixels", path: StrPath) -> dict[str, float]:
     """Write weights, and give a threshold at which they find about as many candidates as trained ones do."""
     from ..parity.seeded import seeded_network
     from ..placement import to_batch
@@ -87,7 +92,7 @@ def _precisions(options: Mapping[str, Any]) -> list[str]:
     return ["fp32", *["bf16"] * cpu_gains_from_bf16(), *["int8"] * is_installed()]
 
 
-def _load(graph: Graph, weights: StrPath, frame: Pixels, options: dict[str, Any], precision: str) -> "Predictor[Any]":
+def _load(graph: Graph, weights: StrPath, frame: "Pixels", options: dict[str, Any], precision: str) -> "Predictor[Any]":
     from ..engine.classifier import Classifier
     from ..engine.detector import Detector
 
@@ -108,11 +113,12 @@ def _load(graph: Graph, weights: StrPath, frame: Pixels, options: dict[str, Any]
     return predictor
 
 
-def _measure(predictors: Mapping[str, "Predictor[Any]"], weights: StrPath, frame: Pixels, rounds: int) -> None:
+def _measure(predictors: Mapping[str, "Predictor[Any]"], weights: StrPath, frame: "Pixels", rounds: int) -> None:
     import torch
 
     from ..placement import to_batch
     from ..timing import by_layer, interleaved, network_alone
+    from ..weights import read_weights
 
     first = next(iter(predictors.values()))
     graph, images = first.graph, to_batch([frame], first.graph, first.device)[0]

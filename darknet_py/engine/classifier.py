@@ -18,7 +18,7 @@ from ..images import Picture, Pixels
 from ..names import choose_names, read_names
 from ..nn.network import Network
 from ..nn.tree import ClassTree
-from ..placement import FITS, to_batch, usual_fit
+from ..placement import FITS, usual_fit
 from ..weights import Weights, read_weights, require_sound
 from .predictor import Predictor
 
@@ -119,7 +119,7 @@ class Classifier(Predictor[Classification]):
     def predict(self, batch: list[Pixels], top: int | None = None) -> list[Classification]:
         top = self.top if top is None else _positive(top)
         with self.runner.inference():
-            images, _ = to_batch(batch, self.graph, self.device, self.fit)
+            images, _ = self._to_batch(batch)
             scores = self.runner(images)[0].float().flatten(1)
             if self._tree:
                 scores = self._tree.absolute(scores)

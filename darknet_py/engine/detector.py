@@ -15,7 +15,6 @@ from ..files import StrPath
 from ..images import Picture, Pixels
 from ..names import choose_names
 from ..nn.network import Network
-from ..placement import to_batch
 from ..weights import read_weights, require_sound
 from .predictor import Predictor
 from .selection import Selected, Selection
@@ -99,7 +98,7 @@ class Detector(Predictor[Detections]):
     def predict(self, batch: list[Pixels], threshold: float | None = None) -> list[Detections]:
         threshold = self.threshold if threshold is None else _fraction("threshold", threshold)
         with self.runner.inference():
-            images, magnifications = to_batch(batch, self.graph, self.device)
+            images, magnifications = self._to_batch(batch)
             found = self._selection.select(self.runner(images), magnifications, threshold, self.nms)
         return [self._detections(found, index, pixels) for index, pixels in enumerate(batch)]
 

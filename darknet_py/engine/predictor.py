@@ -12,6 +12,7 @@ from ..cfg.graph import Graph
 from ..errors import DarknetError
 from ..export.calibration import Calibration, Pictures
 from ..images import Picture, Pixels, to_pixels
+from ..placement import to_batch, usual_fit
 from ..prefetch import map_ahead
 from ..weights import Weights
 from .runner import Runner, choose_device
@@ -37,6 +38,7 @@ class Predictor(Generic[Result]):
     ) -> None:
         self.graph, self.device = graph, choose_device(device, precision)
         samples = None if calibration is None else Calibration(calibration, graph, fit)
+        self.fit = fit or usual_fit(graph)
         self.runner = Runner(graph, weights, self.device, precision, samples, Extras(**extras))
         largest = max(layer.shape.size for layer in graph.layers)
         self.batch_size = min(max(1, _BATCH_VALUES[self.device.type] // largest), _MAX_BATCH)
@@ -86,6 +88,10 @@ class Predictor(Generic[Result]):
     def read(self, picture: Picture) -> Pixels:
         """A picture as the array that the network sees, upright and with the net's channels."""
         return to_pixels(picture, self.graph.input.channels)
+
+    def _to_batch(self, batch: list[Pixels]) -> tuple[torch.Tensor, torch.Tensor]:
+        compiled = self.runner.compiled
+        return to_batch(batch, self.graph, self.device, self.fit, compiled.resampler if compiled else None)
 
     def _stream(self, pictures: Iterable[Picture], predict: Callable[[list[Pixels]], list[Result]]) -> Iterator[Result]:
         frames = map_ahead(self.read, map(self._snapshot, pictures))

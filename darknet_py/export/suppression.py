@@ -20,8 +20,7 @@ class Suppression(nn.Module):
         self.in_rounds = None if distance_power is None else _suppressing_in_rounds(overlap, distance_power)
 
     def forward(self, boxes: Tensor, scores: Tensor) -> Tensor:
-        is_box = boxes.abs().sum(2, keepdim=True) < torch.inf  # a wild width overflows exp
-        scores = (scores * is_box).transpose(1, 2)
+        scores = _by_class(boxes, scores)
         if self.in_rounds is None:
             chosen = _StandardOperator.apply(boxes, scores, self)  # type: ignore[no-untyped-call]
             return _best_first(_rows(boxes, scores, chosen))
@@ -32,11 +31,16 @@ class Suppression(nn.Module):
 
     def expected(self, boxes: Tensor, scores: Tensor) -> Tensor:
         """The rows by the suppression that Detector uses."""
-        scores = scores.transpose(1, 2)
-        chosen = ((scores > self.threshold) & boxes.isfinite().all(2)[:, None]).nonzero()
+        scores = _by_class(boxes, scores)
+        chosen = (scores > self.threshold).nonzero()
         rows = _rows(boxes, scores, chosen)
         groups = chosen[:, 0] * scores.shape[1] + chosen[:, 1]
         return rows[nms(rows[:, 3:], rows[:, 2], groups, self.overlap, self.distance_power)]
+
+
+def _by_class(boxes: Tensor, scores: Tensor) -> Tensor:
+    is_box = boxes.isfinite().all(2, keepdim=True)  # a wild width overflows exp
+    return (scores * is_box).transpose(1, 2)
 
 
 def _rows(boxes: Tensor, scores: Tensor, chosen: Tensor) -> Tensor:

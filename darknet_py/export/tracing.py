@@ -119,6 +119,11 @@ def _getitem(x: Tensor, index: Any) -> Tensor:
     return x.reshape(-1, *lengths[len(index) :]).index_select(0, flat)
 
 
+def _nonzero(x: Tensor, as_tuple: bool = False) -> Any:
+    indices = x.nonzero()
+    return tuple(indices.transpose(0, 1).select(0, axis) for axis in range(x.ndim)) if as_tuple else indices
+
+
 def _chunk(x: Tensor, chunks: int, axis: int) -> Sequence[Tensor]:
     return torch.split(x, [int(part.shape[axis]) for part in x.chunk(chunks, axis)], axis)
 
@@ -131,6 +136,9 @@ _RESPELLED: dict[Any, Callable[..., Any]] = {
     F.avg_pool2d: _avg_pool2d,
     torch.addcmul: lambda offset, x, factor: x * factor + offset,
     Tensor.chunk: _chunk,
+    Tensor.unbind: lambda x, axis=0: [x.select(axis, index) for index in range(int(x.shape[axis]))],
+    Tensor.isfinite: lambda x: x.abs() < torch.inf,
+    Tensor.nonzero: _nonzero,
     Tensor.__getitem__: _getitem,
     **{operation: _as_reshape(operation) for operation in (Tensor.flatten, Tensor.unflatten, torch.unflatten)},
 }
