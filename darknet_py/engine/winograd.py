@@ -15,7 +15,7 @@ from ..weights import Floats
 
 # For each side of an output tile, best first: the points of interpolation that round least.
 _POINTS = {4: (0, 1, -1, 0.5, -2), 3: (0, 1, -1, 2)}
-_MIN_CHANNELS = 64  # below this, the transforms cost what the products save
+_MIN_CHANNELS = 128  # below this, the transforms cost what the products save
 _MIN_TILES = 25  # below this, reading the larger weights does
 _MAX_WEIGHTS = 1 << 26  # they grow up to fourfold, and OpenVINO keeps two copies
 

@@ -59,14 +59,14 @@ def test_openvino_equals_the_plain_network(dialect, number, tmp_path):
 
 @pytest.mark.parametrize("width, height, rewritten", [(20, 20, 2), (13, 13, 2), (51, 6, 2), (1, 101, 2), (9, 9, 0)])
 def test_winograd_at_any_size(width, height, rewritten, tmp_path):
-    wide = conv(64) + conv(80, batch_normalize=1) + conv(64, activation="mish") + section("shortcut", from_=-3)
-    others = conv(64, dilation=2) + conv(64, groups=2) + conv(64, stride=2)
+    wide = conv(128) + conv(144, batch_normalize=1) + conv(128, activation="mish") + section("shortcut", from_=-3)
+    others = conv(128, dilation=2) + conv(128, groups=2) + conv(128, stride=2)
     assert compiled_and_checked(tmp_path, net(width, height) + wide + others).winograd_layers == rewritten
 
 
 def test_winograd_is_dropped_if_it_rounds_too_much(tmp_path, monkeypatch):
     monkeypatch.setitem(winograd._POINTS, 4, (0, 1, 1.01, 1.02, 1.03))
-    assert compiled_and_checked(tmp_path, net(20, 20) + conv(64) + conv(64)).winograd_layers == 0
+    assert compiled_and_checked(tmp_path, net(20, 20) + conv(128) + conv(128)).winograd_layers == 0
 
 
 def test_pictures_do_not_wait_for_the_build(model, monkeypatch):
