@@ -27,6 +27,7 @@ _NEEDED = ("onnx", "onnxruntime", "openvino", "threadpoolctl")
 _TOLERANCES = {"fp32": 1e-4, "bf16": 0.1}  # of the largest value
 _MIN_CALLS = 4
 _SECONDS, _SECONDS_PER_WEIGHT = 0.1, 1e-8  # of work before a build starts: about a fifth of what it takes
+_PATIENCE_WITHOUT_CACHE = 20
 
 
 def is_installed() -> bool:
@@ -97,6 +98,8 @@ class Upgrade:
         self._graph, self._weights, self._precision, self._first = graph, weights, precision, first
         self._extras = extras
         self._calls_left, self._seconds_left = _MIN_CALLS, _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
+        if not extras.keep_on_disk:  # no later run gains from this build
+            self._seconds_left *= _PATIENCE_WITHOUT_CACHE
         self._threads = torch.get_num_threads()
         self._is_started = self.is_finished = False
         self.compiled: Compiled | None = None
