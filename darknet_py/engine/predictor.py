@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import length_hint
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -65,6 +66,7 @@ class Predictor(Generic[Result]):
         self, paths: Sequence[str], on_error: Callable[[DarknetError], None]
     ) -> Iterator[tuple[int, Pixels, Result]]:
         """Like `stream`, with each picture's index and pixels. An unreadable one goes to `on_error` and is skipped."""
+        self.runner.expect(len(paths))
         waiting: deque[int] = deque()
 
         def try_read(path: str) -> Pixels | DarknetError:
@@ -94,6 +96,7 @@ class Predictor(Generic[Result]):
         return to_batch(batch, self.graph, self.device, self.fit, compiled.resampler if compiled else None)
 
     def _stream(self, pictures: Iterable[Picture], predict: Callable[[list[Pixels]], list[Result]]) -> Iterator[Result]:
+        self.runner.expect(length_hint(pictures))
         frames = map_ahead(self.read, map(self._snapshot, pictures))
         return (result for batch in self._batches(frames) for result in predict(batch))
 

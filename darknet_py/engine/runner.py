@@ -111,7 +111,7 @@ class Runner:
         forward, upgrade = self._fastest(), self._upgrade
         if isinstance(forward, Compiled):
             return list(forward(images))
-        with upgrade.counting() if upgrade else nullcontext():
+        with upgrade.counting(len(images)) if upgrade else nullcontext():
             *outputs, overflowed = forward(images)
         if weights and overflowed:
             self._fall_back(weights)
@@ -128,6 +128,11 @@ class Runner:
             compiled.sparing_the_cores() if compiled else nullcontext(),
         ):
             yield
+
+    def expect(self, pictures: int) -> None:
+        """Tell the size of a job, so that a short one starts no build."""
+        if upgrade := self._upgrade:
+            upgrade.pictures_to_come = pictures
 
     def warm_up(self) -> None:
         if upgrade := self._upgrade:

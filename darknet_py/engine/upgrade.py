@@ -25,9 +25,10 @@ from .rewrite import rewrite
 
 _NEEDED = ("onnx", "onnxruntime", "openvino", "threadpoolctl")
 _TOLERANCES = {"fp32": 1e-4, "bf16": 0.1}  # of the largest value
+_MAX_WEIGHTS = 125_000_000  # a build holds several copies, and such nets wait on memory in any library
 _MIN_CALLS = 4
 _SECONDS, _SECONDS_PER_WEIGHT = 0.1, 1e-8  # of work before a build starts: about a fifth of what it takes
-_PATIENCE_WITHOUT_CACHE = 20
+_BREAK_EVEN = 40  # times that, for the time saved to equal the build's
 
 
 def is_installed() -> bool:
@@ -97,23 +98,30 @@ class Upgrade:
     def __init__(self, graph: Graph, weights: Weights, precision: str, first: Forward, extras: Extras) -> None:
         self._graph, self._weights, self._precision, self._first = graph, weights, precision, first
         self._extras = extras
-        self._calls_left, self._seconds_left = _MIN_CALLS, _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
-        if not extras.keep_on_disk:  # no later run gains from this build
-            self._seconds_left *= _PATIENCE_WITHOUT_CACHE
+        self._patience = _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
+        self._calls = self._pictures = self.pictures_to_come = 0  # the last, where a job's size is known
+        self._seconds = 0.0
         self._threads = torch.get_num_threads()
         self._is_started = self.is_finished = False
         self.compiled: Compiled | None = None
 
     @contextmanager
-    def counting(self) -> Iterator[None]:
-        if self._calls_left <= 0 and self._seconds_left <= 0 and not self._is_started:
+    def counting(self, pictures: int) -> Iterator[None]:
+        if not self._is_started and self._calls >= _MIN_CALLS and self._pays():
             self._is_started = True
             if not _is_exiting():  # not a daemon, which would be torn down inside the libraries
                 threading.Thread(target=self.finish, name="darknet_py upgrade", daemon=False).start()
         start = time.perf_counter()
         yield
-        self._calls_left -= 1
-        self._seconds_left -= time.perf_counter() - start
+        self._calls, self._seconds = self._calls + 1, self._seconds + time.perf_counter() - start
+        self._pictures, self.pictures_to_come = self._pictures + pictures, self.pictures_to_come - pictures
+
+    def _pays(self) -> bool:
+        """Work of unknown length is taken to be long. Other work must be long enough to earn the build back."""
+        if self.pictures_to_come <= 0 and self._extras.keep_on_disk:
+            return self._seconds > self._patience
+        to_come = self.pictures_to_come * self._seconds / max(1, self._pictures)
+        return max(self._seconds, to_come) > _BREAK_EVEN * self._patience
 
     def finish(self) -> None:
         with forking.building:
@@ -121,7 +129,7 @@ class Upgrade:
                 return
             self._is_started = True
             try:
-                if forking.can_compile() and is_installed():
+                if forking.can_compile() and is_installed() and self._graph.weight_floats <= _MAX_WEIGHTS:
                     self.compiled = self._build()
             except Exception as error:  # whatever the libraries raise, the first path is still right
                 if not _is_exiting():

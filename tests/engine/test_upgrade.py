@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 import torch
@@ -87,6 +88,17 @@ def test_pictures_do_not_wait_for_the_build(model, monkeypatch):
     may_go_on.set()
     detector.warm_up()
     assert same(detector(noise()), first) and detector.runner.backend == "OpenVINO"
+
+
+@pytest.mark.parametrize("to_come, starts", [(0, True), (10, False), (10_000, True)])
+def test_a_job_of_known_size_builds_only_if_that_pays(to_come, starts, model, monkeypatch):
+    detector = Detector(*model, device="cpu")
+    monkeypatch.setattr(upgrade.time, "perf_counter", count(step=0.05).__next__)
+    monkeypatch.setattr(upgrade.Upgrade, "finish", lambda _: None)
+    detector.runner.expect(to_come)
+    for _ in range(8):
+        detector(noise())
+    assert detector.runner._upgrade._is_started == starts
 
 
 def test_threads_batches_and_earlier_results(model):
