@@ -65,7 +65,9 @@ def test_pictures_are_fitted_as_darknet_fits_them(height, width, letter_box, tmp
     pixels = noise(height, width)
     planes = np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32) / 255
     fitted = fit(CImage(width, height, 3, planes.ctypes.data_as(ctypes.POINTER(ctypes.c_float))), 64, 48)
-    graph = read_graph(write_cfg(tmp_path, net(64, 48, letter_box=letter_box) + conv(1)))
+    graph = read_graph(write_cfg(tmp_path, net(64, 48) + conv(1)))
     np.testing.assert_allclose(
-        to_batch([pixels], graph)[0][0], np.ctypeslib.as_array(fitted.data, (3, 48, 64)), atol=1e-4
+        to_batch([pixels], graph, fit="letterbox" if letter_box else "stretch")[0][0],
+        np.ctypeslib.as_array(fitted.data, (3, 48, 64)),
+        atol=1e-4,
     )
