@@ -27,7 +27,11 @@ lint: $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(RUN) benchmarks.latency
+	$(RUN) benchmarks.precision
 	$(RUN) benchmarks.commands
+	$(RUN) benchmarks.compat
+	$(RUN) benchmarks.video
+	$(RUN) benchmarks.labels
 	$(RUN) benchmarks.training speed
 
 $(VENV)/bin/python:

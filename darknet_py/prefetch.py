@@ -17,15 +17,25 @@ def _array_bytes(result: object) -> int:
 
 
 def map_ahead(
-    function: Callable[[T], R], items: Iterable[T], ahead: int = 0, bytes_of: Callable[[R], int] = _array_bytes
+    function: Callable[[T], R],
+    items: Iterable[T],
+    ahead: int = 0,
+    bytes_of: Callable[[R], int] = _array_bytes,
+    is_quick: Callable[[T], bool] = lambda _: False,
 ) -> Iterator[R]:
-    """At least `ahead` items are in hand, and otherwise fewer the more memory the latest one took."""
+    """At least `ahead` items are in hand, and otherwise fewer the more memory the latest one took.
+
+    An item that `is_quick` is not worth a thread.
+    """
     threads = min(_MAX_THREADS, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
     room = 1
     try:
         for item in items:
+            if not pending and is_quick(item):
+                yield function(item)
+                continue
             pending.append(pool.submit(function, item))
             while len(pending) > max(ahead, room):
                 result = pending.popleft().result()

@@ -5,23 +5,20 @@ import io
 import re
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 from typing import NoReturn
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
 from ..files import discard_stdout
 from ..video.sources import Source
-from . import darknet, detect, pull
+from . import accuracy, anchors, bench, check, classify, darknet, detect, export, info, new, pull, train, verify
+from . import map as map_command
 from .common import report, reporting_warnings
 from .darknet import flags
 
 PROGRAM = "python -m darknet_py"
-_NAMES = "detect classify train map accuracy anchors check new info export bench pull verify"
-COMMANDS = {
-    name: import_module(f".{name}", __package__) for name in _NAMES.split() if find_spec(f".{name}", __package__)
-}
+_MODULES = (detect, classify, train, map_command, accuracy, anchors, check, new, info, export, bench, pull, verify)
+COMMANDS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""Traced and calibrated models, kept on disk. Losing or damaging any of it costs only time."""
+"""Traced and calibrated models and tuning results, kept on disk. Losing or damaging any of it costs only time."""
 
 import hashlib
 import os
@@ -37,6 +37,12 @@ def _installation(library: str) -> tuple[str, int] | None:
     """Changes with each install, and is found without importing it or knowing its distribution's name."""
     spec = find_spec(library)
     return (spec.origin, os.stat(spec.origin).st_mtime_ns) if spec and spec.origin else None
+
+
+def has(key: str) -> bool:
+    with suppress(RuntimeError):
+        return os.path.exists(folder() / key)
+    return False
 
 
 def remembered(key: str, make: Callable[[], bytes]) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any, Self, overload
 import numpy as np
 import torch
 
+from ..boxes import to_corners
 from ..cfg.graph import Graph, read_graph
 from ..detections import Detections
 from ..errors import DarknetError
@@ -15,7 +16,7 @@ from ..files import StrPath
 from ..images import Picture, Pixels
 from ..names import choose_names
 from ..nn.network import Network
-from ..weights import read_weights, require_sound
+from ..weights import Floats, read_weights, require_sound
 from .predictor import Predictor
 from .selection import Selected, Selection
 
@@ -98,14 +99,24 @@ class Detector(Predictor[Detections]):
     def predict(self, batch: list[Pixels], threshold: float | None = None) -> list[Detections]:
         threshold = self.threshold if threshold is None else _fraction("threshold", threshold)
         with self.runner.inference():
+            if (fused := self.runner.fused) and (tables := fused.boxes(batch, self.heads, threshold, self.nms)):
+                return [self._from_rows(rows, pixels) for rows, pixels in zip(tables, batch, strict=True)]
             images, magnifications = self._to_batch(batch)
             found = self._selection.select(self.runner(images), magnifications, threshold, self.nms)
         return [self._detections(found, index, pixels) for index, pixels in enumerate(batch)]
 
     def _detections(self, found: Selected, index: int, pixels: Pixels) -> Detections:
         rows = found.image == index
-        xyxy = found.corners[rows] * np.array(pixels.shape[1::-1] * 2, np.float32)
+        xyxy = _in_pixels(found.corners[rows], pixels)
         return Detections(xyxy, found.scores[rows], found.classes[rows], found.boxes[rows], self.names)
+
+    def _from_rows(self, rows: Floats, pixels: Pixels) -> Detections:
+        xyxy = _in_pixels(to_corners(torch.from_numpy(rows[:, :4])).numpy(), pixels)
+        return Detections(xyxy, rows[:, 4], rows[:, 5].astype(np.int64), rows[:, :4], self.names)
+
+
+def _in_pixels(corners: Floats, pixels: Pixels) -> Floats:
+    return corners * np.array(pixels.shape[1::-1] * 2, np.float32)
 
 
 def _fraction(name: str, value: float) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import length_hint
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -97,8 +98,10 @@ class Predictor(Generic[Result]):
 
     def _stream(self, pictures: Iterable[Picture], predict: Callable[[list[Pixels]], list[Result]]) -> Iterator[Result]:
         self.runner.expect(length_hint(pictures))
-        frames = map_ahead(self.read, map(self._snapshot, pictures))
-        return (result for batch in self._batches(frames) for result in predict(batch))
+        frames = map_ahead(self.read, map(self._snapshot, pictures), is_quick=lambda each: isinstance(each, np.ndarray))
+        batches = self._batches(frames)
+        by_batch = map_ahead(predict, batches) if self.runner.fused else map(predict, batches)
+        return (result for results in by_batch for result in results)
 
     def _snapshot(self, picture: Picture) -> Picture:
         """A camera loop may reuse its buffer, or close its image, while we still hold the frame."""

@@ -3,20 +3,25 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from ..cfg.graph import Graph
-from ..errors import DarknetError, warn
+from ..errors import DarknetError, needing_extra, warn
 from ..export.calibration import Calibration, require_int8_with_calibration
 from ..weights import Weights
 from . import forking
 from .compiled import Compiled
+from .fused import is_opted_in
 from .program import OutOfRange, Program
 from .replay import Forward, Replayer
 from .rewrite import rewrite
 from .upgrade import Extras, Upgrade, compile_int8
+
+if TYPE_CHECKING:
+    from .fused.engine import FusedEngine
 
 FLOATS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 PRECISIONS = (*FLOATS, "int8")
@@ -77,7 +82,8 @@ class Runner:
     ) -> None:
         self.device, self.precision = device, _choose_precision(precision, device, calibration is not None)
         self.agreement = ""  # of int8 with FP32
-        self._path, self._plan = graph.path, rewrite(graph)
+        self.fused: FusedEngine | None = None
+        self._graph, self._plan = graph, rewrite(graph)
         self._spare_weights: Weights | None = None
         self._upgrade: Upgrade | None = None
         self._forward: Forward
@@ -137,6 +143,8 @@ class Runner:
     def warm_up(self) -> None:
         if upgrade := self._upgrade:
             upgrade.finish()
+        if self.fused:
+            self.fused.calls_before_tuning = 0
         self._fastest()
 
     def _fastest(self) -> Forward:
@@ -146,10 +154,16 @@ class Runner:
 
     def _program(self, weights: Weights, precision: str) -> Forward:
         program = Program(self._plan, weights, self.device, FLOATS[precision])
+        if precision == "fp16" and is_opted_in(self.device):
+            with needing_extra("gpu", "The fused engine"):
+                from .fused.engine import FusedEngine
+
+            self.fused = FusedEngine(self._graph, program, Replayer(program))
+            return self.fused
         return Replayer(program) if self.device.type == "cuda" else program
 
     def _fall_back(self, weights: Weights) -> None:
         self._forward = self._program(weights, "fp32")
-        self._spare_weights = None
+        self._spare_weights = self.fused = None
         self.precision = "fp32"
-        warn(f"{self._path}: this net's numbers do not fit FP16, so it runs in FP32.")
+        warn(f"{self._graph.path}: this net's numbers do not fit FP16, so it runs in FP32.")

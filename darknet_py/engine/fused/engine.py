@@ -4,7 +4,6 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ CALLS_BEFORE_TUNING = 200
 
 
 class FusedEngine:
-    """Each batch size starts on `plain`. It moves over once it has recurred enough, or at once if it was tuned before."""
+    """A batch size starts on `plain`, and moves over once it has recurred enough, or soon if it was tuned before."""
 
     def __init__(self, graph: Graph, program: Program, plain: Forward) -> None:
         self.calls_before_tuning = CALLS_BEFORE_TUNING
@@ -36,13 +35,14 @@ class FusedEngine:
 
     def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
         def build(key: str) -> Forward:
-            network = self._tuned(key, images.to(self._program.dtype))
-            return Replayer(network)
+            return Replayer(self._tuned(key, images.to(self._program.dtype)))
 
         forward: Forward = self._when_due("images", len(images), build) or self._plain
         return forward(images)
 
-    def boxes(self, frames: list[Pixels], heads: Sequence[Any], threshold: float, overlap: float) -> list[Floats] | None:
+    def boxes(
+        self, frames: list[Pixels], heads: Sequence[Any], threshold: float, overlap: float
+    ) -> list[Floats] | None:
         """As a Pipeline gives them. None if the usual way must be taken."""
         channels, height, width = self._graph.input
         if not has_pipeline(self._graph) or any(frame.shape != (height, width, channels) for frame in frames):
@@ -80,5 +80,5 @@ class FusedEngine:
     def _key(self, job: tuple[str, int]) -> str:
         device = self._program.device
         card = (torch.cuda.get_device_name(device), torch.backends.cudnn.version()) if device.type == "cuda" else None
-        libraries = ["torch", "triton", *["nvidia-cudnn-frontend"] * bool(find_spec("cudnn"))]
+        libraries = ("torch", "triton", "cudnn")
         return cache.key_for(self._graph, libraries, more=[repr((job, card)).encode()])
