@@ -1,5 +1,6 @@
 """The fused engine as Detector uses it. Without a GPU, the interpreter stands in and nothing is replayed or timed."""
 
+import threading
 from functools import partial
 
 import pytest
@@ -16,6 +17,17 @@ from ...support import as_rows, conv, net, noise, unmatched, write_model
 from .cases import DEVICE, head
 
 
+def one_at_a_time(forward):
+    """What a Replayer promises, without a graph."""
+    lock = threading.Lock()
+
+    def run(images):
+        with lock:
+            return tuple(output.clone() for output in forward(images))
+
+    return run
+
+
 @pytest.fixture
 def model(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -23,7 +35,7 @@ def model(tmp_path, monkeypatch):
     if DEVICE.type == "cpu":
         monkeypatch.setattr(engine, "Tuner", partial(Tuner, measure=lambda launch: 0))
         for module in (engine, runner):
-            monkeypatch.setattr(module, "Replayer", lambda forward: forward)
+            monkeypatch.setattr(module, "Replayer", one_at_a_time)
     return write_model(tmp_path, net(8, 6) + conv(8, stride=2) + head())
 
 
