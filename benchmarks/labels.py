@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from .commands import table
+from .commands import CLI, row
 from .models import machine
 
 PICTURES, CLASSES = 100_000, 80
@@ -29,12 +29,11 @@ def write_data_set(folder):
 
 
 def main():
-    print(f"{machine()}\n\n| Process | Seconds | Peak MB |\n|---|---|---|")
+    print(f"{machine()}\n\n| Process | darknet_py | | |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         write_data_set(Path(folder, "images"))
-        cli = ["-m", "darknet_py"]
-        table({"`new`, 100,000 label files": [*cli, "new", "yolov4-tiny", "a", "--pictures", "images"]}, 1, folder)
-        table({"`check`, 100,000 label files": [*cli, "check", "a.cfg", "--data", "a.data"]}, 3, folder)
+        row("`new`, 100,000 label files", [([*CLI, "new", "yolov4-tiny", "a", "--pictures", "images"], folder)])
+        row("`check`, 100,000 label files", [([*CLI, "check", "a.cfg", "--data", "a.data"], folder)], 3)
 
 
 if __name__ == "__main__":

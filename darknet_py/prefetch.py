@@ -10,6 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 _MAX_THREADS = 8
 _MAX_BYTES = 1 << 29
+_LARGE = 1 << 24  # of such results, each thread gets no second one
 
 
 def _array_bytes(result: object) -> int:
@@ -39,7 +40,8 @@ def map_ahead(
             pending.append(pool.submit(function, item))
             while len(pending) > max(ahead, room):
                 result = pending.popleft().result()
-                room = max(1, min(2 * threads, _MAX_BYTES // max(1, bytes_of(result))))
+                size = max(1, bytes_of(result))
+                room = max(1, min(threads * (1 if size > _LARGE else 2), _MAX_BYTES // size))
                 yield result
         while pending:
             yield pending.popleft().result()

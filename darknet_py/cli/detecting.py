@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ..video.reader import Reader
 
 _JPEG_QUALITY = 92
-_SPARE_BLOCKS = 16  # of 16 MB, which Pillow keeps for the next picture: fresh pages cost as much as decoding
+_SPARE_BLOCKS = 8  # of 16 MB, which Pillow keeps for the next picture: fresh pages cost as much as decoding
 
 
 @dataclass

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..cfg.graph import Graph
+from ..engine.compiled import sparing_the_cores
 from ..engine.runner import Runner, choose_device
 from ..nn.heads import OBJECTNESS, Head, grid_of
 from ..nn.network import module_for
@@ -36,6 +37,7 @@ class Engine:
             return _joined(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3).cpu()
 
     @torch.inference_mode()
+    @sparing_the_cores()
     def likely_rows(self, outputs: list[Tensor], image: int, threshold: float) -> Floats:
         """One image's rows that may score over the threshold, from all heads. Only they are decoded."""
         found = []

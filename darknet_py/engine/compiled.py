@@ -1,6 +1,7 @@
 """An ONNX model compiled by OpenVINO for this CPU."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -29,7 +30,7 @@ class Compiled:
         self._shapes = [tuple(output.shape)[1:] for output in model.outputs]
         self.request = Request(model, _ARITHMETIC[precision], threads)
         self.resampler = Resampler(image, threads)
-        self._openmp = _openmp()
+        _openmp()
 
     def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
         pixels = np.ascontiguousarray(images.detach().numpy().transpose(0, 2, 3, 1), np.float32)
@@ -37,12 +38,6 @@ class Compiled:
         for index in range(len(pixels)):
             self.request.run([pixels[index, None]], [output[index, None] for output in outputs])
         return tuple(torch.from_numpy(output.transpose(0, 3, 1, 2)) for output in outputs)
-
-    def sparing_the_cores(self) -> AbstractContextManager[Any]:
-        """Keeps this thread's torch work on one core. Torch's other threads would spin on after it, in our way."""
-        torch.get_num_threads()  # a thread's first call sets OpenMP's count
-        limit: AbstractContextManager[Any] = self._openmp.limit(limits=1)
-        return limit
 
 
 def _channels_last(model: Any) -> Any:
@@ -52,6 +47,14 @@ def _channels_last(model: Any) -> Any:
         port.tensor().set_layout(library.Layout("NHWC"))
         port.model().set_layout(library.Layout("NCHW"))
     return steps.build()
+
+
+@contextmanager
+def sparing_the_cores() -> Iterator[None]:
+    """Once OpenVINO is in use, keeps this thread's torch work on one core. Torch's other threads would spin on."""
+    torch.get_num_threads()  # a thread's first call sets OpenMP's count
+    with _openmp().limit(limits=1) if _openmp.cache_info().currsize else nullcontext():
+        yield
 
 
 @cache

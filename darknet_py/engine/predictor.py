@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 _MAX_BATCH = 32
 # Values in the largest layer of a batch. Past this a CPU's cache, or a small card's memory, runs out.
 _BATCH_VALUES = {"cpu": 1 << 22, "cuda": 1 << 27}
-_MAX_BATCH_BYTES = 1 << 27  # of decoded pictures
+_BATCH_BYTES = {"cpu": 1 << 25, "cuda": 1 << 27}  # of decoded pictures
 
 
 class Predictor(Generic[Result]):
@@ -114,7 +114,7 @@ class Predictor(Generic[Result]):
         batch = []
         for frame in frames:
             batch.append(frame)
-            if len(batch) == self.batch_size or sum(pixels.size for pixels in batch) > _MAX_BATCH_BYTES:
+            if len(batch) == self.batch_size or sum(pixels.size for pixels in batch) > _BATCH_BYTES[self.device.type]:
                 yield batch
                 batch = []
         if batch:

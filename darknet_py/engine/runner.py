@@ -1,6 +1,8 @@
 """Runs a graph's program on the chosen device, at a precision that its numbers fit."""
 
+import ctypes
 import logging
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
@@ -13,7 +15,7 @@ from ..errors import DarknetError, needing_extra, warn
 from ..export.calibration import Calibration, require_int8_with_calibration
 from ..weights import Weights
 from . import forking
-from .compiled import Compiled
+from .compiled import Compiled, sparing_the_cores
 from .fused import is_opted_in
 from .program import OutOfRange, Program
 from .replay import Forward, Replayer
@@ -45,6 +47,12 @@ def _keep_freed_memory() -> None:
     It keeps up to twice the largest block that was ever freed, counting blocks of at most 32 MB (see mallopt(3)).
     """
     torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
+def _return_freed_memory() -> None:
+    """A build leaves several copies of the weights in glibc's hands."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def cpu_gains_from_bf16() -> bool:
@@ -127,11 +135,10 @@ class Runner:
     @contextmanager
     def inference(self) -> Iterator[None]:
         """The settings for a call, and for the torch work that prepares its input and decodes its result."""
-        compiled = self.compiled
         with (
             torch.inference_mode(),
             torch.autocast(self.device.type, enabled=False),
-            compiled.sparing_the_cores() if compiled else nullcontext(),
+            sparing_the_cores() if self.compiled else nullcontext(),
         ):
             yield
 
@@ -150,6 +157,8 @@ class Runner:
     def _fastest(self) -> Forward:
         if (upgrade := self._upgrade) and upgrade.is_finished:  # letting go of it frees the first path's weights
             self._forward, self._upgrade = upgrade.compiled or self._forward, None
+            del upgrade
+            _return_freed_memory()
         return self._forward
 
     def _program(self, weights: Weights, precision: str) -> Forward:

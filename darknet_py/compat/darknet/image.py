@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ...cfg.layer import Shape
+from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError
 from ...files import StrPath
 from ...images import to_pixels
@@ -88,6 +89,7 @@ def inner_size(width: int, height: int, net: Shape, letterbox: bool) -> tuple[in
     return scaled_size(np.empty((height, width, 0), np.uint8), net, LETTERBOX if letterbox else STRETCH)
 
 
+@sparing_the_cores()
 def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Tensor:
     values = planes(image)
     if (image.w, image.h) == (width, height):

@@ -11,6 +11,7 @@ from torch import Tensor
 from ...cfg.dialects import PJREDDIE
 from ...cfg.graph import read_graph
 from ...data.datafile import read_data_file
+from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError
 from ...names import read_names
 from ...placement import to_picture
@@ -44,6 +45,7 @@ class Network(Engine):
         return self.run(values[None, : net.channels])  # Darknet too gives a grey net the first plane
 
     @torch.inference_mode()
+    @sparing_the_cores()
     def remember(self, outputs: list[Tensor], was_letterboxed: bool = False) -> Any:
         """Returns the last layer's output, as a C array."""
         self.outputs, self.was_letterboxed = outputs, was_letterboxed

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError
 from ...weights import Floats
 
@@ -30,6 +31,7 @@ def blobFromImage(
     return blobFromImages([image], scalefactor, size, mean, swapRB, crop, ddepth)
 
 
+@sparing_the_cores()
 def blobFromImages(
     images: Sequence[Array],
     scalefactor: Scalar | None = 1.0,

@@ -12,6 +12,7 @@ from torch import Tensor
 from ...cfg.graph import Graph
 from ...cfg.layer import Layer
 from ...cfg.weighted import Connected
+from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError, did_you_mean, quoted, warn
 from ...nn.network import Network
 from ...weights import Floats, Weights
@@ -94,6 +95,7 @@ class Net:
         if targetId != DNN_TARGET_CPU and not on_gpu:
             warn(f"Target {targetId} is not available here, so the net runs on the CPU.")
 
+    @sparing_the_cores()
     def setInput(self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
         values, channels = np.asarray(blob), self.graph.input.channels
         if name not in ("", "data"):
@@ -144,7 +146,7 @@ class Net:
             everything = Network(graph, self._weights).layer_outputs(self._blob)
             results |= {index: _shaped(graph, graph.layers[index], everything[index]) for index in inner}
         self._nanoseconds = time.perf_counter_ns() - started
-        return tuple(results[index].cpu().contiguous().numpy() for index in indices)
+        return tuple(np.ascontiguousarray(results[index].cpu().numpy()) for index in indices)
 
     def _engine(self, weights: Weights, height: int, width: int) -> Engine:
         if (height, width) not in self._engines:

@@ -6,9 +6,11 @@ from torch import Tensor
 from ...boxes import nms
 from ...cfg.heads import Head, Region
 from ...cfg.values import real
+from ...engine.compiled import sparing_the_cores
 from ..engine import SCORES
 
 
+@sparing_the_cores()
 def thin_out(rows: Tensor, head: Head, suppress: bool) -> None:
     """Zero the scores up to the section's `thresh`, and those that NMS at its `nms_threshold` drops."""
     if isinstance(head, Region):
