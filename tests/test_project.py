@@ -51,6 +51,7 @@ def run(*command, **options):
 def test_it_installs_and_detects_outside_the_checkout(source, model, tmp_path):
     clone, site = tmp_path / "clone", tmp_path / "site"
     shutil.copytree(ROOT / "darknet_py", clone / "darknet_py", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "cfgs", clone / "cfgs")
     for name in ("setup.cfg", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, clone)
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-build-isolation", "--no-index")
@@ -68,4 +69,4 @@ def test_it_installs_and_detects_outside_the_checkout(source, model, tmp_path):
         str(site)
     )
     assert "%" in run(sys.executable, "-m", "darknet_py", "detect", *model, "a.png", **outside)
-    assert (tmp_path / "predictions.jpg").exists()
+    assert (tmp_path / "predictions.jpg").exists() and (site / "share/darknet_py/yolov4-tiny.cfg").exists()

@@ -3,6 +3,7 @@
 import glob
 import os
 import random
+import sysconfig
 from pathlib import Path
 
 from ..data.dataset import listed_pictures
@@ -12,23 +13,23 @@ from ..inputs import LIST_SUFFIXES, find_pictures
 from ..names import read_names
 from ..zoo import ZOO
 
-_CHECKOUT_CFGS = Path(__file__).parents[2] / "cfgs"
+_SHIPPED_CFGS = (Path(__file__).parents[2] / "cfgs", Path(sysconfig.get_path("data"), "share", "darknet_py"))
 _VALID_FOLDERS = {"val", "valid", "validation"}
 _HELD_OUT = 0.1
 _NAMES_FILES = ("*.names", "classes.txt", "_darknet.labels")  # as labelling tools write them
 
 
 def find_template(name: str) -> Path:
-    """A path, or an official model: from the checkout, or else from where `pull` puts it, fetched if need be."""
+    """A path, or an official model: one that is shipped, or else from where `pull` puts it, fetched if need be."""
     if os.path.isfile(name):
         return Path(name)
     models = [model for model, files in ZOO.items() if ".cfg" in files]
     if name not in models:
         choices = f"Give a cfg's path, or one of {', '.join(models)}.{did_you_mean(name, models)}"
         raise DarknetError(f"{name}: there is no such cfg. {choices}")
-    shipped, pulled = _CHECKOUT_CFGS / f"{name}.cfg", Path("weights", f"{name}.cfg")
-    if shipped.is_file():
+    if shipped := next(filter(Path.is_file, (folder / f"{name}.cfg" for folder in _SHIPPED_CFGS)), None):
         return shipped
+    pulled = Path("weights", f"{name}.cfg")
     if not pulled.exists():
         from ..download import download
 

@@ -128,9 +128,9 @@ def test_mistakes_write_nothing(words, message, photos, cli):
     assert status == 1 and re.search(message, err) and not list(Path().glob("a.*"))
 
 
-def test_an_installed_package_fetches_the_template(photos, cli, monkeypatch):
+def test_a_template_that_is_not_shipped_is_fetched(photos, cli, monkeypatch):
     served = Path("t.cfg").absolute()
-    monkeypatch.setattr(sources, "_CHECKOUT_CFGS", Path("absent"))
+    monkeypatch.setattr(sources, "_SHIPPED_CFGS", ())
     monkeypatch.setitem(ZOO, "yolov3", {".cfg": RemoteFile((served.as_uri(),), (served.stat().st_size,))})
     assert cli("new", "yolov3", "a", "--classes", 5)[0] == 0
     assert read_graph("a.cfg").classes == 5 and Path("weights/yolov3.cfg").exists()
