@@ -108,6 +108,11 @@ class Graph:
         return first.classes
 
     @property
+    def label_classes(self) -> int:
+        """How many classes a detector's training labels may use."""
+        return min(len(head.class_map) if head.class_map else self.classes for head in self.heads)
+
+    @property
     def letterbox(self) -> bool:
         """Whether pictures keep their proportions. YOLOv1 is trained on stretched ones, whatever the dialect."""
         return self.net.letter_box and not any(isinstance(head, Detection) for head in self.heads)

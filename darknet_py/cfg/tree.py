@@ -81,6 +81,8 @@ def read_class_map(section: Section, classes: int) -> tuple[int, ...]:
             mapped.append(range(classes)[natural(line)])
         except (ValueError, IndexError):
             raise DarknetError(f"{place}: {quoted(line)} is not a class. Write one from 0 to {classes - 1}.") from None
+    if not mapped:
+        raise DarknetError(f"{section.place('map')}: the class map is empty. Write one class number on each line.")
     return tuple(mapped)
 
 

@@ -69,12 +69,14 @@ def _read_boxes(
                 findings.warning(f"{file}: several classes are named {quoted(name)}. Name them apart.")
             if graph and classes:
                 choose_names(file, classes, graph.path, graph.path)
+    is_mapped = classes and graph and any("map" in head.section.options for head in graph.heads)
     classes = classes or data.classes
     survey.names += tuple(map(str, range(len(survey.names), classes)))
     for key in keys:
         with findings.attempt():
             dialect = graph.dialect if graph else PJREDDIE
-            survey.lists[key] = dataset = read_dataset(data.find(key), classes, dialect, findings.error)
+            allowed = graph.label_classes if graph and is_mapped else classes
+            survey.lists[key] = dataset = read_dataset(data.find(key), allowed, dialect, findings.error)
             for advice in _box_advice(dataset, graph if key == "train" else None, survey.names[:classes]):
                 findings.warning(f"{dataset.path}: {advice}")
     if graph and classes and data.difficult:

@@ -116,7 +116,7 @@ def _training_pictures(data: "DataFile", graph: Graph) -> "Dataset | ClassifiedP
     if graph.is_classifier:
         return read_classified(data, "train", graph)
     data.require_classes(graph)
-    return read_dataset(data.find("train"), graph.classes, graph.dialect)
+    return read_dataset(data.find("train"), graph.label_classes, graph.dialect)
 
 
 def _gpus(text: str) -> list[int]:

@@ -155,3 +155,13 @@ def test_anchors(cli, data):
         == "anchors = 25,20, 75,20\n avg IoU = 100.00 % \n"
     )
     assert "anchors = 8,14, 24,14\n" in cli("anchors", data, write_cfg(Path(), training_cfg()))[1]  # letterboxed
+
+
+def test_labels_must_stay_within_a_class_map(train, cli):
+    Path("net.map").write_text("1\n0\n2\n")
+    train(head={"map": "net.map"})
+    Path("net.map").write_text("1\n0\n")
+    assert "has class 2. Classes count from 0 to 1" in train(head={"map": "net.map"}, fails=True)
+    assert "has class 2" in cli("check", "net.cfg", "--data", "shapes.data")[1]
+    Path("net.map").write_text("")
+    assert "the class map is empty" in train(head={"map": "net.map"}, fails=True)
