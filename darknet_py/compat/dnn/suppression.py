@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from ...boxes import iou, nms
+from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError
 
 Indices = NDArray[np.int32] | tuple[()]
@@ -18,6 +19,7 @@ def NMSBoxes(
     return NMSBoxesBatched(bboxes, scores, np.zeros(np.size(scores)), score_threshold, nms_threshold, eta, top_k)
 
 
+@sparing_the_cores()
 def NMSBoxesBatched(
     bboxes: ArrayLike,
     scores: ArrayLike,
