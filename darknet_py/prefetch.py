@@ -34,7 +34,9 @@ def map_ahead(
     room = 1
     try:
         for item in items:
-            if not pending and is_quick(item):
+            if is_quick(item):
+                while pending:
+                    yield pending.popleft().result()
                 yield function(item)
                 continue
             pending.append(pool.submit(function, item))

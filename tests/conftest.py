@@ -1,7 +1,12 @@
+import os
+
 import pytest
 import torch
 
 from .support import detector_cfg, write_model
+
+if not torch.cuda.is_available():  # Triton reads this when a kernel is defined
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True, scope="session")

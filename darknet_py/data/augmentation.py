@@ -1,6 +1,6 @@
 """Draws each training picture's augmentation and moves its labels. The pixels are left to the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -76,8 +76,11 @@ class _View(NamedTuple):
 
 
 class Augmenter:
-    def __init__(self, graph: Graph, pictures: PictureCache) -> None:
-        self._pictures = pictures
+    def __init__(
+        self, graph: Graph, pictures: PictureCache, stays_whole: Callable[[Pixels], bool] = lambda _: False
+    ) -> None:
+        """`stays_whole` tells the pictures that the device keeps, which it would be a waste to cut down."""
+        self._pictures, self._stays_whole = pictures, stays_whole
         self._options = graph.training
         self._head = cast(HeadLearning, graph.heads[-1].learning)
         self._is_v1 = isinstance(graph.heads[-1], Detection)
@@ -99,7 +102,9 @@ class Augmenter:
         corners = np.concatenate([tile.corners for tile in tiles])[: self._head.max_boxes]
         starts, ends = corners[:, 1:3], corners[:, 3:]
         truths = np.hstack([corners[:, :1], (starts + ends) / 2, ends - starts])
-        return Sample([_without_unsampled_pixels(tile) for tile in tiles], truths)
+        return Sample(
+            [tile if self._stays_whole(tile.pixels) else _without_unsampled_pixels(tile) for tile in tiles], truths
+        )
 
     def _tile(self, size: tuple[int, int], random: np.random.Generator, corner: tuple[int, int] | None = None) -> Tile:
         options = self._options
@@ -243,7 +248,7 @@ def random_colour(options: Training, random: np.random.Generator) -> Colour:
 
 def random_factor(limit: float, random: np.random.Generator) -> float:
     """Between 1 and the limit, or the reciprocal of that."""
-    return float((1 + random.random() * (limit - 1)) ** random.choice((-1, 1)))
+    return float((1 + random.random() * (limit - 1)) ** (2 * random.integers(2) - 1))
 
 
 def _without_unsampled_pixels(tile: Tile) -> Tile:

@@ -60,4 +60,4 @@ class PictureCache:
                 self._room -= pixels.nbytes
                 self._kept[index] = source
                 self._kept_ids.add(id(pixels))
-        return source
+            return self._kept.get(index, source)  # another thread may have read it meanwhile

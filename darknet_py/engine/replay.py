@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .capture import capture
+
 Forward = Callable[[Tensor], tuple[Tensor, ...]]
 
 
@@ -39,14 +41,7 @@ class Replayer:
 
     def _record(self, images: Tensor) -> _Recording:
         static_images = images.clone()
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # libraries set themselves up for each stream, which a capture forbids
-            self._forward(static_images)
-        stream.synchronize()
         # Recordings never run at once and their outputs are copied, so they can share their memory.
         pool = next((other.graph.pool() for other in self._recordings.values() if other), None)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"):
-            outputs = self._forward(static_images)
+        graph, outputs = capture(lambda: self._forward(static_images), pool)
         return _Recording(graph, static_images, outputs)

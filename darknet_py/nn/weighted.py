@@ -53,6 +53,7 @@ class Weighted(Normalizing[WeightedSpec]):
     """A product with the weights, then batch norm or a bias, then the activation."""
 
     weight: Tensor
+    after_product: Callable[[Tensor], Tensor] | None = None  # a trainer's kernel for all the rest
 
     def product(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -64,6 +65,8 @@ class Weighted(Normalizing[WeightedSpec]):
         return y + self.bias.view(len(self.bias), *self.bias.shape[1:] or (1, 1)).to(y.dtype)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.after_product and self.training:
+            return self.after_product(self.product(x))
         return IN_PLACE[self.spec.activation](self.before_activation(x))
 
 

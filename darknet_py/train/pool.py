@@ -23,12 +23,20 @@ class PixelPool:
         self._starts: dict[int, int] = {}  # by the id of a lasting array
         self._used = 0
 
+    @property
+    def lasting_pictures(self) -> int:
+        return len(self._starts)
+
+    def admits(self, pixels: Pixels) -> bool:
+        """Whether it is here to stay, or would be if it were placed now."""
+        return id(pixels) in self._starts or (self._used + _count(pixels) <= self._room and self._is_lasting(pixels))
+
     def place(self, pictures: Sequence[Pixels]) -> tuple[Tensor, np.ndarray]:
         """The buffer, and where each picture starts in it. Both hold until the next call."""
         missing = {id(pixels): pixels for pixels in pictures if id(pixels) not in self._starts}
         first, passing = self._used, {}
         for key, pixels in missing.items():
-            if self._used + _count(pixels) <= self._room and self._is_lasting(pixels):
+            if self.admits(pixels):
                 self._starts[key], self._used = self._used, self._used + _count(pixels)
         end = self._used
         for key in (key for key in missing if key not in self._starts):

@@ -1,6 +1,6 @@
 """Turns drawn augmentations into a batch of images, on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -13,16 +13,30 @@ from .pool import PixelPool
 _PIXELS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}  # on a CPU the steps should stay in its cache
 _BACKGROUND_KERNEL = 17
 _TRUTH_ROWS_STEP = 8  # few distinct shapes, and little padding
+Paint = Callable[[Sequence[Sample], bool, PixelPool, Tensor], bool]  # a faster way to fill the images, if it can
 
 
 def render(
-    samples: Sequence[Sample], channels: int, saturating: bool, device: torch.device, pool: PixelPool | None = None
+    samples: Sequence[Sample],
+    channels: int,
+    saturating: bool,
+    device: torch.device,
+    pool: PixelPool | None = None,
+    paint: Paint | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Channels-last images in 0..1, and their padded truths. `saturating` picks AlexeyAB's 8-bit colour limits."""
     pool = pool or PixelPool(device)
     height, width = len(samples[0].tiles[0].y.first), len(samples[0].tiles[0].x.first)
     images = torch.empty(len(samples), channels, height, width, device=device, memory_format=torch.channels_last)
-    step = max(1, _PIXELS_AT_ONCE[device.type] // (height * width))
+    if not (paint and paint(samples, saturating, pool, images)):
+        _paint(samples, saturating, pool, images)
+    rows = -(-max(len(sample.truths) for sample in samples) // _TRUTH_ROWS_STEP) * _TRUTH_ROWS_STEP
+    return images, _padded([sample.truths for sample in samples], rows, device)
+
+
+def _paint(samples: Sequence[Sample], saturating: bool, pool: PixelPool, images: Tensor) -> None:
+    _, channels, height, width = images.shape
+    step = max(1, _PIXELS_AT_ONCE[pool.device.type] // (height * width))
     for start in range(0, len(samples), step):
         group = samples[start : start + step]
         blend = _tiles([sample.tiles[0] for sample in group], channels, saturating, pool)
@@ -30,12 +44,13 @@ def render(
             mixed = [index for index, sample in enumerate(group) if len(sample.tiles) > layer]
             blend[mixed] += _tiles([group[index].tiles[layer] for index in mixed], channels, saturating, pool)
         images[start : start + step] = blend
-    rows = -(-max(len(sample.truths) for sample in samples) // _TRUTH_ROWS_STEP) * _TRUTH_ROWS_STEP
-    return images, _padded([sample.truths for sample in samples], rows, device)
 
 
 def _padded(tables: list[np.ndarray], rows: int, device: torch.device) -> Tensor:
-    return _stacked([np.pad(table, ((0, rows - len(table)), (0, 0))) for table in tables], device)
+    padded = np.zeros((len(tables), rows, tables[0].shape[1]), np.float32)
+    for place, table in zip(padded, tables, strict=True):
+        place[: len(table)] = table
+    return torch.from_numpy(padded).to(device)
 
 
 def _stacked(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..engine.capture import capture, run_aside
+
 TrainingPass = Callable[[Tensor, Tensor], Tensor]  # from images and truths to its figures; it adds to the gradients
 
 
@@ -36,7 +38,7 @@ class PassReplayer:
         kind = (images.shape, truths.shape, phase)
         if kind not in self._recordings:
             self._recordings[kind] = None
-            return self._run_eagerly(run, images, truths)
+            return run_aside(lambda: run(images, truths), self._stream)
         recording = self._recordings[kind] = self._recordings[kind] or self._record(run, images, truths)
         self._images[images.shape].copy_(images)
         recording.truths.copy_(truths)
@@ -51,18 +53,9 @@ class PassReplayer:
         for parameter, gradient in dropped.items():
             parameter.grad = gradient
 
-    def _run_eagerly(self, run: TrainingPass, images: Tensor, truths: Tensor) -> Tensor:
-        """On the recording's stream, for which libraries must set themselves up before a capture."""
-        self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
-            figures = run(images, truths)
-        self._stream.synchronize()
-        return figures
-
     def _record(self, run: TrainingPass, images: Tensor, truths: Tensor) -> _Recording:
         if images.shape not in self._images:
             self._images[images.shape] = torch.empty_like(images)
-        graph, truths = torch.cuda.CUDAGraph(), truths.clone()
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
-            figures = run(self._images[images.shape], truths)
+        truths = truths.clone()
+        graph, figures = capture(lambda: run(self._images[images.shape], truths), self._pool, self._stream)
         return _Recording(graph, truths, figures)

@@ -14,6 +14,8 @@ from ..errors import DarknetError
 
 _SIZE_PERIOD, _CLASSIFIER_PERIOD = 10, 40
 _CLASSIFIER_SIDES = range(128, 449, 32)
+# Each kind of random draw has its own stream, named with the seed and the iteration.
+SAMPLES, RATE, DROPOUT = range(3)
 
 
 def learning_rate(options: Training, iteration: int, random: np.random.Generator) -> float:

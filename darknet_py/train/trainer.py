@@ -4,35 +4,26 @@ import math
 import time
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
 
 from ..cfg.header import Header
-from ..data.augmentation import Augmenter
 from ..data.cache import PictureCache
 from ..data.classified import ClassifiedPictures
-from ..data.cropping import Cropper
 from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
 from ..engine.fused import is_opted_in
-from ..errors import DarknetError, is_out_of_memory
+from ..errors import DarknetError, is_out_of_memory, needing_extra
 from ..nn.network import Network
-from ..prefetch import map_ahead
+from .feed import Batches, Feed
 from .history import Record
 from .memory import MemoryPlan
 from .optimizer import Optimizer, frozen_layers
 from .pool import PixelPool
-from .render import render
-from .render_crops import render_crops
 from .replay import PassReplayer
-from .schedule import ClassifierSizes, Sizes, learning_rate
+from .schedule import DROPOUT, RATE, ClassifierSizes, Sizes, learning_rate
 from .team import Team
-
-# Each kind of random draw has its own stream, named with the seed and the iteration.
-_SAMPLES, _RATE, _DROPOUT = range(3)
 
 
 class Trainer:
@@ -54,31 +45,42 @@ class Trainer:
         self.wants_to_stop = False  # set at any time; all processes agree on `stopping` by the iteration's end
         self.stopping = False
         self._options, self._team, self._seed, self._bf16 = graph.training, team, seed, bf16
-        self._sizes = (ClassifierSizes if graph.is_classifier else Sizes)(graph, seed)
+        sizes = (ClassifierSizes if graph.is_classifier else Sizes)(graph, seed)
         self._passes = team.passes(self._options)
-        self._memory = MemoryPlan(graph, self._sizes.largest, team.device, len(self._passes[0]), 2 if bf16 else 4)
+        self._memory = MemoryPlan(graph, sizes.largest, team.device, len(self._passes[0]), 2 if bf16 else 4)
         self._memory.check()
         budget = self._memory.cache_bytes() // team.size if cache_bytes is None else cache_bytes
         self.pictures = PictureCache(dataset, graph.input.channels, budget)
-        self._augmenter = (Cropper if graph.is_classifier else Augmenter)(graph, self.pictures)
+        pool = PixelPool(team.device, self._memory.pool_bytes(), self.pictures.keeps)
+        self._feed = Feed(graph, self.pictures, pool, sizes, seed)
         self._require_statistics()
         self._wrapped = team.wrap(self.loss)
-        self._pool = PixelPool(team.device, self._memory.pool_bytes(), self.pictures.keeps)
-        replays = is_opted_in(team.device) and team.size == 1
-        self._replayer = PassReplayer(network.parameters(), team.device) if replays else None
+        self._replayer: PassReplayer | None = None
+        if is_opted_in(team.device):
+            self._take_up_kernels()
+
+    def _take_up_kernels(self) -> None:
+        with needing_extra("gpu", "Fused training"):
+            from .fused.normalization import fuse_normalization
+            from .fused.painting import paint
+
+        self._feed.paint = paint
+        if not self._team.splits_minibatches(self._options):
+            fuse_normalization(self.network)
+        if self._team.size == 1 and self._team.device.type == "cuda":
+            self._replayer = PassReplayer(self.network.parameters(), self._team.device)
 
     def run(self, done: int, average_loss: float = math.nan) -> Iterator[Record]:
         """The iterations after `done`, up to max_batches."""
         iterations = range(done + 1, self._options.last_iteration + 1)
-        wanted = ((iteration, place) for iteration in iterations for places in self._passes for place in places)
-        samples = map_ahead(self._sample, wanted, ahead=sum(map(len, self._passes)))
+        batches = self._feed.batches(iterations, self._passes)
         for iteration in iterations:
             started = time.perf_counter()
             try:
-                loss, *statistics = self._accumulate(iteration, samples)
+                loss, *statistics = self._accumulate(iteration, batches)
                 if not math.isfinite(loss):
                     raise self.divergence(iteration)
-                rate = learning_rate(self._options, iteration, np.random.default_rng([self._seed, iteration, _RATE]))
+                rate = learning_rate(self._options, iteration, np.random.default_rng([self._seed, iteration, RATE]))
                 self.optimizer.step(iteration, rate, len(self._passes))
             except (RuntimeError, MemoryError) as error:
                 if is_out_of_memory(error):
@@ -101,27 +103,15 @@ class Trainer:
             "learning_rate",
         )
 
-    def _sample(self, which: tuple[int, int]) -> Any:
-        iteration, place = which
-        return self._augmenter.sample(
-            self._sizes.at(iteration), np.random.default_rng([self._seed, iteration, _SAMPLES, place])
-        )
-
-    def _render(self, samples: list[Any]) -> tuple[torch.Tensor, torch.Tensor]:
-        graph, device = self.network.graph, self._team.device
-        if graph.is_classifier:
-            return render_crops(samples, graph.input.channels, device)
-        return render(samples, graph.input.channels, graph.dialect.crops_to_augment, device, self._pool)
-
-    def _accumulate(self, iteration: int, samples: Iterator[Any]) -> list[float]:
+    def _accumulate(self, iteration: int, batches: Batches) -> list[float]:
         """Sum the gradients of this process's passes. Returns the batch's loss, IoU, objectness and recall."""
         device, minibatch = self._team.device, self._options.minibatch
         sums = torch.zeros(6, device=device)
         with self._team.merging_statistics(self.loss):
             for places in self._passes:
-                images, truths = self._render(list(islice(samples, len(places))))
-                torch.manual_seed(
-                    int(np.random.default_rng([self._seed, iteration, _DROPOUT, places[0]]).integers(2**62))
+                images, truths = batches.take()
+                _seed_torch(
+                    int(np.random.default_rng([self._seed, iteration, DROPOUT, places[0]]).integers(2**62)), device
                 )
                 seen = self.network.header.seen + (places[0] // minibatch + 1) * minibatch
                 run = partial(self._pass, seen=seen, done=iteration - 1)
@@ -130,6 +120,7 @@ class Trainer:
                         sums[:5] += self._replayer(run, images, truths, phase)
                     else:
                         sums[:5] += run(images, truths)
+        batches.prepare_next()  # while a GPU is still busy with the last pass
         sums[5] = self.wants_to_stop
         batch_loss, *weighted, assigned, stop_votes = self._team.total(sums).tolist()
         self.stopping = stop_votes > 0
@@ -152,3 +143,10 @@ class Trainer:
             spec = layer.spec
             if self._options.minibatch * spec.shape.size == spec.shape.channels:
                 raise spec.problem("batch norm needs more than one image at once here. Lower --subdivisions.")
+
+
+def _seed_torch(seed: int, device: torch.device) -> None:
+    """torch.manual_seed formats a stack trace for each kind of device that is not in use."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)

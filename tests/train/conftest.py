@@ -2,11 +2,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from darknet_py.cfg.graph import read_graph
+from darknet_py.data.augmentation import Augmenter
+from darknet_py.data.cache import PictureCache
+from darknet_py.data.dataset import read_dataset
 from examples import shapes
 
 from ..support import conv, net, section, write_cfg, yolo
 
+SIZE = (96, 64)
 SCHEDULE = {"batch": 4, "subdivisions": 2, "max_batches": 6, "learning_rate": 0.001, "decay": 0.01, "hue": 0.1}
 
 
@@ -36,5 +42,19 @@ def train(cli, data):
         status, out, err = cli("train", data.name, "net.cfg", *words, "--device", "cpu")
         assert bool(status) == fails, err
         return err if fails else out + err
+
+    return run
+
+
+@pytest.fixture
+def draw(tmp_path):
+    def run(pixels, label="", head=None, count=24, channels=3, budget=1 << 30, **net_keys):
+        Image.fromarray(pixels).save(tmp_path / "a.png")
+        (tmp_path / "a.txt").write_text(label)
+        (tmp_path / "list.txt").write_text("a.png")
+        graph = read_graph(write_cfg(tmp_path, net(*SIZE, channels, **net_keys) + conv(14) + (head or yolo(jitter=0))))
+        run.cache = PictureCache(read_dataset(str(tmp_path / "list.txt"), 2, graph.dialect), channels, budget)
+        augmenter = Augmenter(graph, run.cache)
+        return [augmenter.sample(SIZE, np.random.default_rng(seed)) for seed in range(count)]
 
     return run

@@ -4,33 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from darknet_py import DarknetWarning
-from darknet_py.cfg.graph import read_graph
-from darknet_py.data.augmentation import Augmenter
-from darknet_py.data.cache import PictureCache
-from darknet_py.data.dataset import read_dataset
 from darknet_py.train.render import render
 
-from ..support import conv, net, noise, section, write_cfg, yolo
+from ..support import noise, section, yolo
+from .conftest import SIZE
 
-SIZE = (96, 64)
 V1 = section("connected", output=7) + section("detection", side=1, classes=2, coords=4, jitter=0.3)
-
-
-@pytest.fixture
-def draw(tmp_path):
-    def run(pixels, label="", head=None, count=24, channels=3, budget=1 << 30, **net_keys):
-        Image.fromarray(pixels).save(tmp_path / "a.png")
-        (tmp_path / "a.txt").write_text(label)
-        (tmp_path / "list.txt").write_text("a.png")
-        graph = read_graph(write_cfg(tmp_path, net(*SIZE, channels, **net_keys) + conv(14) + (head or yolo(jitter=0))))
-        run.cache = PictureCache(read_dataset(str(tmp_path / "list.txt"), 2, graph.dialect), channels, budget)
-        augmenter = Augmenter(graph, run.cache)
-        return [augmenter.sample(SIZE, np.random.default_rng(seed)) for seed in range(count)]
-
-    return run
 
 
 def rendered(samples, saturating=False, channels=3):

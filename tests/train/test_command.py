@@ -113,7 +113,7 @@ def test_a_minibatch_that_does_not_fit(train, monkeypatch):
     def run_out(*_):
         torch.empty(1 << 60, dtype=torch.uint8)
 
-    monkeypatch.setattr(trainer, "render", run_out)
+    monkeypatch.setattr("darknet_py.train.feed.render", run_out)
     assert "Use --subdivisions 4" in train(fails=True)
 
 

@@ -40,6 +40,16 @@ def test_training_from_a_pool_gives_the_same_weights(train, monkeypatch):
     np.testing.assert_array_equal(floats(), expected)
 
 
+def test_a_large_picture_that_the_pool_keeps_is_uploaded_once(train, monkeypatch):
+    train("--seed", 1, "--size", 16)
+    expected, uploads, write = floats(), [], PixelPool._write
+    monkeypatch.setattr(MemoryPlan, "pool_bytes", lambda _: 10**6)
+    monkeypatch.setattr(PixelPool, "_write", lambda pool, new, *span: (uploads.extend(new), write(pool, new, *span)))
+    train("--seed", 1, "--size", 16)
+    np.testing.assert_array_equal(floats(), expected)
+    assert [pixels.shape for pixels in uploads] == [(56, 64, 4)] * 6
+
+
 def test_passes_of_one_phase_differ_only_in_their_tensors(tmp_path):
     text = (
         net(8, 8)

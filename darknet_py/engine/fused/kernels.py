@@ -3,26 +3,7 @@
 import triton
 import triton.language as tl
 
-ACTIVATIONS = ("linear", "leaky", "relu", "relu6", "logistic", "swish", "mish")
-
-
-@triton.jit
-def _activate(x: tl.tensor, NAME: tl.constexpr) -> tl.tensor:
-    if NAME == "leaky":
-        x = tl.where(x < 0, 0.1 * x, x)
-    elif NAME == "relu":
-        x = tl.where(x < 0, 0.0, x)  # unlike a maximum, this keeps a NaN
-    elif NAME == "relu6":
-        x = tl.where(x < 0, 0.0, tl.where(x > 6, 6.0, x))
-    elif NAME == "logistic":
-        x = tl.sigmoid(x)
-    elif NAME == "swish":
-        x = x * tl.sigmoid(x)
-    elif NAME == "mish":
-        grown = tl.exp(tl.minimum(x, 20.0))
-        share = grown * (grown + 2)
-        x = x * share / (share + 2)
-    return x
+from .activations import activate
 
 
 @triton.jit
@@ -30,9 +11,9 @@ def _finish(
     sums: tl.tensor, bias: tl.tensor, addend: tl.tensor, out: tl.tensor, pixel: tl.tensor, channel: tl.tensor,
     inside: tl.tensor, ADDEND_PITCH: tl.constexpr, OUT_PITCH: tl.constexpr, FIRST: tl.constexpr, SECOND: tl.constexpr,
 ) -> None:  # fmt: skip
-    y = _activate(sums + bias.to(tl.float32)[None, :], FIRST)
+    y = activate(sums + bias.to(tl.float32)[None, :], FIRST)
     if addend is not None:
-        y = _activate(y + tl.load(addend + pixel[:, None] * ADDEND_PITCH + channel[None, :], inside), SECOND)
+        y = activate(y + tl.load(addend + pixel[:, None] * ADDEND_PITCH + channel[None, :], inside), SECOND)
     tl.store(out + pixel[:, None] * OUT_PITCH + channel[None, :], y.to(out.dtype.element_ty), inside)
 
 

@@ -13,6 +13,7 @@ from ...cfg.shaping import Maxpool, Upsample
 from ...nn.wiring import Operation
 from ..convolution import FoldedConvolution
 from . import cudnn_graphs, kernels
+from .activations import ACTIVATIONS
 
 Launch = Callable[[], object]
 Way = tuple[str, Callable[[], Launch]]  # its name, and what builds it
@@ -53,7 +54,7 @@ def _convolutions(convolution: FoldedConvolution, inputs: list[Tensor], out: Ten
         return
     for number in range(cudnn_graphs.plans_for(convolution, inputs, out)):
         yield f"cudnn {number}", partial(cudnn_graphs.launch, convolution, inputs, out, number)
-    if not {spec.activation, convolution.shortcut_activation} <= set(kernels.ACTIVATIONS):
+    if not {spec.activation, convolution.shortcut_activation} <= set(ACTIVATIONS):
         return
     settings = {
         "SIZE": spec.size,

@@ -15,12 +15,14 @@ from ...cfg.heads import Yolo
 from ...images import Pixels
 from ...nn.heads import relative
 from ...weights import Floats
+from ..capture import capture
 from . import selection
 from .network import FusedNetwork
 
 CAPACITY = 1024  # candidates of one picture
 _BLOCK_ROWS = 32
 _FLIGHTS = 3  # one is filled, one computes, and one is read
+_PRIORITY = -1  # torch shares out a few streams of each priority, and these must never be ones under capture
 
 
 def has_pipeline(graph: Graph) -> bool:
@@ -79,7 +81,7 @@ class Pipeline:
     def __init__(self, selector: Selector) -> None:
         self._lock = threading.Lock()
         device = selector.network.images.device
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = torch.cuda.Stream(device, _PRIORITY) if device.type == "cuda" else None
         self._free: SimpleQueue[tuple[_Flight, Callable[[], None]]] = SimpleQueue()
         for _ in range(_FLIGHTS):
             flight = _Flight(selector)
@@ -106,13 +108,9 @@ class Pipeline:
 
         if (stream := self._stream) is None:  # Triton's interpreter
             return without_gpu
-        upload, graph, done = torch.cuda.Stream(stream.device), torch.cuda.CUDAGraph(), torch.cuda.Event()
-        stream.wait_stream(torch.cuda.current_stream(stream.device))
-        with torch.cuda.stream(stream):  # kernels compile on their first launch, which a capture forbids
-            flight.compute()
-        stream.synchronize()
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            flight.compute()
+        upload, done = torch.cuda.Stream(stream.device, _PRIORITY), torch.cuda.Event()
+        with torch.cuda.device(stream.device):
+            graph, _ = capture(flight.compute)
 
         def fly() -> None:
             with torch.cuda.stream(upload):

@@ -1,19 +1,32 @@
 """Picks the fastest way to run a step, among those that give the plain result."""
 
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 import torch
 from torch import Tensor
-from triton.testing import do_bench_cudagraph
 
+from ..capture import capture
 from .launches import PLAIN, Launch, Way
 
 _TOLERANCE = 1e-2  # of the largest value; the plain way rounds to FP16 after each operation
-_MILLISECONDS_EACH = 3
+_LAUNCHES, _REPLAYS = 10, 5
 
 
 def time_on_gpu(launch: Launch) -> float:
-    return float(do_bench_cudagraph(launch, rep=_MILLISECONDS_EACH, return_mode="median"))
+    """Triton's own timer captures in a mode that fails if another thread uses the device."""
+
+    def launches() -> None:
+        for _ in range(_LAUNCHES):
+            launch()
+
+    graph, _ = capture(launches)
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(_REPLAYS + 1)]
+    for mark in marks:
+        graph.replay()
+        mark.record()
+    marks[-1].synchronize()
+    return float(min(start.elapsed_time(end) for start, end in pairwise(marks)) / _LAUNCHES)
 
 
 class Tuner:

@@ -8,7 +8,7 @@ from darknet_py.engine.rewrite import rewrite
 from darknet_py.nn.network import Network
 from darknet_py.weights import read_weights
 
-from ...support import conv, net, section, write_model, yolo
+from ..support import conv, net, section, write_model, yolo
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

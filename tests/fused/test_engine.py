@@ -13,7 +13,7 @@ from darknet_py.engine import runner
 from darknet_py.engine.fused import OPT_IN, engine, is_opted_in, pipeline
 from darknet_py.engine.fused.tuning import Tuner
 
-from ...support import as_rows, conv, net, noise, unmatched, write_model
+from ..support import as_rows, conv, net, noise, unmatched, write_model
 from .cases import DEVICE, head
 
 

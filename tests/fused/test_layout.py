@@ -8,7 +8,7 @@ from darknet_py.cfg.layer import IMAGE
 from darknet_py.engine.fused.layout import Layout, joins_in_place
 from darknet_py.engine.rewrite import rewrite
 
-from ...support import ROOT, SHARED, conv, needs_shared, net, section, write_cfg
+from ..support import ROOT, SHARED, conv, needs_shared, net, section, write_cfg
 
 
 def random_net(r):

@@ -11,7 +11,7 @@ from darknet_py.engine.fused import pipeline
 from darknet_py.engine.fused.network import FusedNetwork
 from darknet_py.engine.fused.tuning import Tuner
 
-from ...support import conv, net, section
+from ..support import conv, net, section
 from .cases import DEVICE, frames_for, head, prepare, route
 
 BODY = net(8, 6) + conv(8, stride=2)

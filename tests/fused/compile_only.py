@@ -1,19 +1,27 @@
-"""Compiles kernels for a card that need not be there: python -m tests.engine.fused.compile_only CAPABILITY NET..."""
+"""Compiles kernels for a card that need not be there: python -m tests.fused.compile_only CAPABILITY NET..."""
 
 import sys
 import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
+from darknet_py import load
+from darknet_py.data.augmentation import Axis, Sample, Tile
 from darknet_py.engine.fused.launches import slide
 from darknet_py.engine.fused.network import FusedNetwork
 from darknet_py.engine.fused.pipeline import Pipeline, Selector
+from darknet_py.train.fused.normalization import fuse_normalization
+from darknet_py.train.fused.painting import paint
+from darknet_py.train.render import render
 
-from .cases import NETS, frames_for, head, prepare
+from ..support import conv, net, noise, write_cfg
+from .cases import DEVICE, NETS, frames_for, head, prepare
 
 
 def compile_instead_of_running(capability):
@@ -31,8 +39,7 @@ def compile_instead_of_running(capability):
 
 
 @torch.inference_mode()
-def main(capability, *names):
-    compile_instead_of_running(int(capability))
+def detect_once(names):
     last_way = SimpleNamespace(choose=lambda signature, ways, out: list(ways)[-1][1]())
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
@@ -44,5 +51,19 @@ def main(capability, *names):
         Pipeline(Selector(network, heads))(list(frames.numpy()), 0.5, 0.5)
 
 
+def train_once():
+    with tempfile.TemporaryDirectory() as folder:
+        layers = conv(32, batch_normalize=1) + conv(70, activation="mish", batch_normalize=1)
+        network = load(write_cfg(Path(folder), net(16, 16) + layers), device=DEVICE).train()
+    axis = Axis(*np.zeros((5, 16), np.float32))
+    tile = Tile(noise(4, 4, 4), np.zeros(4), axis, axis, np.zeros((0, 5)), (0, 1, 1), 0, 0, 0)
+    images, _ = render([Sample([tile], tile.corners)], 3, True, DEVICE, paint=paint)
+    fuse_normalization(network)
+    with torch.autocast(DEVICE.type, torch.bfloat16):
+        network(images)[0].sum().backward()
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    compile_instead_of_running(int(sys.argv[1]))
+    detect_once(sys.argv[2:])
+    train_once()

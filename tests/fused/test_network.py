@@ -14,7 +14,7 @@ from darknet_py.engine.fused.network import FusedNetwork
 from darknet_py.engine.fused.tuning import Tuner
 from darknet_py.parity.compare import relative_error
 
-from ...support import ROOT
+from ..support import ROOT
 from .cases import DEVICE, NETS, frames_for, prepare
 
 FP16_TOLERANCE = 5e-3
@@ -65,8 +65,10 @@ def test_a_way_that_fails_is_wrong_or_writes_nothing_is_never_chosen():
 
 def test_the_kernels_compile_for_an_h100():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tests.engine.fused.compile_only", "90", "residual"]
+    command = [sys.executable, "-m", "tests.fused.compile_only", "90", "residual"]
     run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    assert {line.split()[0] for line in run.stdout.splitlines()} == {"convolve", "slide", "collect", "suppress"}
+    for_training = {"_paint", "_sum_values", "_normalize", "_sum_gradients", "_pass_back"}
+    kernels = {line.split()[0] for line in run.stdout.splitlines()}
+    assert kernels == {"convolve", "slide", "collect", "suppress", *for_training}
     assert "wgmma" in run.stdout
