@@ -90,6 +90,13 @@ def test_a_phones_video_is_turned_upright(degrees, mirrored, blind, tmp_path):
         assert alike(cv2.VideoCapture(str(video)).read()[1][:, :, ::-1], np.rot90(scene(0), degrees // 90))
 
 
+def test_a_tag_in_a_legacy_encoding(blind, tmp_path):
+    video = make_video(tmp_path / "a.mov", prepare=lambda stream: stream.metadata.update(handler_name="Camera"))
+    assert b"Camera" in video.read_bytes()
+    video.write_bytes(video.read_bytes().replace(b"Camera", "Caméra".encode("latin-1")))
+    assert len(frames_of(blind, video, save=tmp_path / "out.mp4")) == 10
+
+
 def test_odd_sizes_and_oblong_pixels(blind, tmp_path):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(4, 3)

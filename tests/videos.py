@@ -24,7 +24,7 @@ def make_video(path, milliseconds=range(0, 400, 40), size=(48, 64), codec="libx2
     with av.open(str(path), "w", options=mux) as container:
         stream = container.add_stream(codec, 25, time_base=tick, height=size[0], width=size[1])
         if size[0] % 2 or size[1] % 2:
-            stream.pix_fmt = "yuv444p"
+            stream.codec_context.pix_fmt = "yuv444p"
         if prepare:
             prepare(stream)
         if sound:

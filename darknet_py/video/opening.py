@@ -3,6 +3,9 @@
 import os
 import ssl
 import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
 
 import av
 from av.container import InputContainer
@@ -13,6 +16,10 @@ from .channel import Channel, beside
 from .sources import Source
 
 TIMEOUT = 15  # seconds of silence after which a camera or a server counts as gone
+# Before version 19, PyAV refuses a file with a tag that is not UTF-8 unless it is told otherwise.
+_av_open: Callable[..., InputContainer] = (
+    partial(av.open, metadata_errors="replace") if int(av.__version__.split(".")[0]) < 19 else av.open
+)
 _REMEDIES = {
     "file": "If its recording or copying was cut short, copy or export it again.",
     "camera": "Check that it is plugged in, that you may use it, and that no other program does.",
@@ -42,14 +49,15 @@ def _open(source: Source) -> InputContainer:
             with reading(source.address):  # for the usual message about a missing file
                 pass
             # The prefix keeps a name like 12:30.mp4 from being taken for a protocol.
-            return av.open(f"file:{os.path.abspath(source.address)}", metadata_errors="replace")
+            return _av_open(f"file:{os.path.abspath(source.address)}")
         address, driver, options = _camera(source) if source.kind == "camera" else _url(source)
-        return av.open(address, "r", driver, container_options=options, timeout=TIMEOUT, metadata_errors="replace")
+        return _av_open(address, "r", driver, container_options=options, timeout=TIMEOUT)
     except av.FFmpegError as error:
         raise explained(source, error) from None
 
 
 def _url(source: Source) -> tuple[str, None, dict[str, str]]:
+    warnings.filterwarnings("ignore", "The demuxer did not use", module=__name__)  # only a redirection may need them
     options = {"rtsp_flags": "prefer_tcp", "tls_verify": "1"}  # UDP loses packets; FFmpeg would trust any certificate
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities

@@ -49,7 +49,7 @@ class Reader:
         self.frames_in_all: int | None = None  # known at the end
         self.audio = next(iter(container.streams.audio), None) if with_sound else None
         self.sound: deque[av.Packet[Any]] = deque()  # on the frames' clock, for the writer to take
-        stream.thread_type = "SLICE" if self.is_live else "AUTO"  # a thread for each frame would add delay
+        stream.codec_context.thread_type = "SLICE" if self.is_live else "AUTO"  # a thread for each frame adds delay
         self._stamps_by_arrival = self.is_live and self._format in _WITHOUT_STAMPS
         starts_anywhere = self.is_live or self._format == "avi" or container.start_time is None
         origin = None if starts_anywhere else Fraction(max(0, container.start_time or 0), av.time_base)

@@ -1,5 +1,6 @@
 """Small nets in which a CPU build's backward pass is sound, each with a layer or key to be checked in training."""
 
+import os
 import subprocess
 import sys
 from typing import NamedTuple
@@ -91,7 +92,8 @@ def ask(library, dialect, root):
         _, inputs, truths = make(dialect, folder.name, folder)
         np.savez(folder / "case.npz", inputs=inputs, truths=truths)
     command = [sys.executable, "-m", "tests.parity.gradient_oracle", library, *folders]
-    subprocess.run(command, cwd=ROOT, capture_output=True, check=True)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}  # OpenMP builds race on a shortcut's weights
+    subprocess.run(command, cwd=ROOT, env=one_thread, capture_output=True, check=True)
     return {
         folder.name: Update(
             *(np.fromfile(folder / f"{moment}.weights", np.uint8) for moment in ("start", "end")),
