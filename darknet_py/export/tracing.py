@@ -68,6 +68,7 @@ def ignore_expected_warnings() -> None:
     """Narrow and lasting filters, since catch_warnings would disturb other threads."""
     warnings.filterwarnings("ignore", category=torch.jit.TracerWarning, module=r"darknet_py\.")  # type: ignore[attr-defined]
     warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"darknet_py\.export\.|torch\.(onnx|jit)")
+    warnings.filterwarnings("ignore", r"`torch\.jit\.\w+` is deprecated", FutureWarning)
     warnings.filterwarnings("ignore", "Constant folding - Only steps=1")
 
 

@@ -134,7 +134,8 @@ class GaussianYolo(Yolo):
         return super().unrows(torch.cat([pairs, rows[..., 4:-4]], -1))
 
     def scores(self, activated: Tensor) -> Tensor:
-        return super().scores(activated[..., :-4]) * (1 - activated[..., -4:].mean(-1, keepdim=True))
+        last = activated.ndim - 1  # older ONNX Runtimes ignore an axis of -1 when there are no rows
+        return super().scores(activated[..., :-4]) * (1 - activated[..., -4:].mean(last, keepdim=True))
 
 
 @implements(specs.Region)
