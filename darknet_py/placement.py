@@ -52,7 +52,7 @@ def to_batch(
     canvases = torch.empty(len(pictures), net.height, net.width, net.channels, dtype=torch.float32, device=device)
     magnifications = []
     for pixels, canvas in zip(pictures, canvases, strict=True):
-        scaled = scaled_size(pixels, net, fit)
+        scaled = scaled_size(pixels.shape[1], pixels.shape[0], net, fit)
         _draw(
             pixels,
             scaled,
@@ -75,8 +75,7 @@ def _central_square(pixels: Pixels) -> Pixels:
     return pixels[top : top + side, left : left + side]
 
 
-def scaled_size(pixels: Pixels, net: Shape, fit: str) -> Size:
-    height, width = pixels.shape[:2]
+def scaled_size(width: int, height: int, net: Shape, fit: str) -> Size:
     if fit == STRETCH:
         return net.width, net.height
     if fit == CROP:  # the shorter side becomes the net's width, whichever side it is

@@ -86,6 +86,12 @@ def file_chunks(graph: Graph, weights: Weights) -> Iterator[bytes | memoryview]:
             yield np.ascontiguousarray(values, "<f4").data
 
 
+def read_sound_weights(path: StrPath, graph: Graph) -> Weights:
+    weights = read_weights(path, graph)
+    require_sound(path, graph, weights)
+    return weights
+
+
 def require_sound(path: StrPath, graph: Graph, weights: Weights) -> None:
     for layer, arrays in zip(graph.layers, weights.layers, strict=True):
         for name, values in arrays.items():

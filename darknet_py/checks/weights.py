@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..cfg.header import read_header
-from ..weights import read_starting_weights, read_weights, require_sound
+from ..weights import read_sound_weights, read_starting_weights, require_sound
 from .cfg import Reading
 from .findings import Findings
 
@@ -18,7 +18,7 @@ def check_weights(path: str, reading: Reading | None, for_training: bool, findin
         if not (fits or reading.is_sound):
             findings.warning(f"{path}: it does not fit {graph.path} as that stands. Mend the cfg, and check again.")
         elif fits or not for_training:
-            require_sound(path, graph, read_weights(path, graph))
+            read_sound_weights(path, graph)
         else:
             weights, loaded = read_starting_weights(path, graph, np.random.default_rng(0))
             require_sound(path, graph, weights)

@@ -59,11 +59,10 @@ def _export(graph: Graph, names: tuple[str, ...] | None, arguments: argparse.Nam
     from ..export.calibration import require_int8_with_calibration
     from ..export.model import export_onnx
     from ..nn.network import Network
-    from ..weights import read_weights, require_sound
+    from ..weights import read_sound_weights
 
     require_int8_with_calibration(arguments.precision, arguments.calibration is not None)
-    weights = read_weights(arguments.weights, graph)
-    require_sound(arguments.weights, graph, weights)
+    weights = read_sound_weights(arguments.weights, graph)
     threshold = 0.25 if arguments.thresh is None else arguments.thresh
     return export_onnx(
         Network(graph, weights),

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..cfg.graph import Graph
 from ..engine.compiled import sparing_the_cores
 from ..engine.runner import Runner, choose_device
-from ..nn.heads import OBJECTNESS, Head, grid_of
+from ..nn.heads import OBJECTNESS, Head
 from ..nn.network import module_for
 from ..weights import Floats, Weights
 
@@ -42,10 +42,7 @@ class Engine:
         """One image's rows that may score over the threshold, from all heads. Only they are decoded."""
         found = []
         for head, x in zip(self.heads, outputs, strict=True):
-            raw = head.rows(x)
-            cell = head.promising(raw[image, ..., OBJECTNESS], threshold).nonzero(as_tuple=True)
-            activated = head.activate(raw[image][cell])
-            boxes = head.boxes(activated, cell[0], cell[1], cell[2], grid_of(raw), self.graph.input[1:])
+            _, boxes, activated = head.likely(x[image, None], self.graph.input[1:], threshold)
             found.append(_joined(head, boxes, activated))
         rows = torch.cat(found)
         return rows[rows[:, :4].isfinite().all(1)].cpu().numpy()

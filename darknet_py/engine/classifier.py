@@ -19,7 +19,7 @@ from ..names import choose_names, read_names
 from ..nn.network import Network
 from ..nn.tree import ClassTree
 from ..placement import FITS, usual_fit
-from ..weights import Weights, read_weights, require_sound
+from ..weights import Weights, read_sound_weights
 from .predictor import Predictor
 
 Names = StrPath | Sequence[str]
@@ -53,8 +53,7 @@ class Classifier(Predictor[Classification]):
     ) -> None:
         graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
         require_classifier(graph)
-        arrays = read_weights(weights, graph)
-        require_sound(weights, graph, arrays)
+        arrays = read_sound_weights(weights, graph)
         outputs = graph.output_layer.shape.size
         self.names, self.names_origin = choose_names(names, outputs, cfg, weights, is_classifier=True)
         self._prepare(graph, arrays, device, precision, top, fit, leaves, calibration=calibration)

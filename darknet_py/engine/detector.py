@@ -16,7 +16,7 @@ from ..files import StrPath
 from ..images import Picture, Pixels
 from ..names import choose_names
 from ..nn.network import Network
-from ..weights import Floats, read_weights, require_sound
+from ..weights import Floats, read_sound_weights
 from .predictor import Predictor
 from .selection import Selected, Selection
 
@@ -52,8 +52,7 @@ class Detector(Predictor[Detections]):
         if letterbox is not None:
             graph = graph.with_net_keys(letter_box=int(letterbox))
         classes = graph.classes
-        arrays = read_weights(weights, graph)
-        require_sound(weights, graph, arrays)
+        arrays = read_sound_weights(weights, graph)
         self.names, self.names_origin = choose_names(names, classes, cfg, weights)
         self._prepare(threshold, nms, graph, arrays, device, precision, calibration)
         for head in self.heads:

@@ -65,12 +65,17 @@ class Head(LayerModule[Spec]):
         activated = self.activate(self.rows(x))
         return self.all_boxes(activated, net).flatten(1, 3), self.scores(activated).flatten(1, 3)
 
-    def candidates(self, x: Tensor, net: Size, threshold: float) -> Candidates:
+    def likely(self, x: Tensor, net: Size, threshold: float) -> tuple[Tensor, Tensor, Tensor]:
+        """For each promising row: its image, its box, and the row activated."""
         rows = self.rows(x)
         where = self.promising(rows[..., OBJECTNESS].float(), threshold).nonzero(as_tuple=True)
         image, cell_y, cell_x, box = where
         activated = self.activate(rows[where].float())
-        boxes, scores = self.boxes(activated, cell_y, cell_x, box, grid_of(rows), net), self.scores(activated)
+        return image, self.boxes(activated, cell_y, cell_x, box, grid_of(rows), net), activated
+
+    def candidates(self, x: Tensor, net: Size, threshold: float) -> Candidates:
+        image, boxes, activated = self.likely(x, net, threshold)
+        scores = self.scores(activated)
         is_box = boxes.isfinite().all(1, keepdim=True)  # a wild width overflows exp
         row, classes = ((scores > threshold) & is_box).nonzero(as_tuple=True)
         return Candidates(image[row], boxes[row], scores[row, classes], classes)

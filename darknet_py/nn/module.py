@@ -12,7 +12,14 @@ from ..weights import LayerArrays
 Spec = TypeVar("Spec", bound=Layer)
 
 
-class LayerModule(nn.Module, Generic[Spec]):
+class HoldingModule(nn.Module):
+    def hold(self, **constants: Tensor) -> None:
+        """Tensors that move with the module, and are not saved."""
+        for name, tensor in constants.items():
+            self.register_buffer(name, tensor, persistent=False)
+
+
+class LayerModule(HoldingModule, Generic[Spec]):
     """Its parameters and buffers are the spec's arrays, under the same names and in the same memory."""
 
     def __init__(self, spec: Spec, arrays: LayerArrays) -> None:
@@ -24,11 +31,6 @@ class LayerModule(nn.Module, Generic[Spec]):
                 self.register_parameter(array.name, nn.Parameter(tensor))
             else:
                 self.register_buffer(array.name, tensor)
-
-    def hold(self, **constants: Tensor) -> None:
-        """Tensors that move with the module, and are not saved."""
-        for name, tensor in constants.items():
-            self.register_buffer(name, tensor, persistent=False)
 
     def arrays(self) -> LayerArrays:
         return {array.name: getattr(self, array.name).detach().float().cpu().numpy() for array in self.spec.arrays}

@@ -2,12 +2,13 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..cfg.tree import ROOT, Tree
+from .module import HoldingModule
 
 
-class ClassTree(nn.Module):
+class ClassTree(HoldingModule):
     groups: Tensor
     lineages: Tensor  # (classes, depth): each class and its ancestors, padded with the number of classes
     jumps: Tensor  # each class's ancestor 1, 2, 4, ... levels up, padded likewise
@@ -23,14 +24,13 @@ class ClassTree(nn.Module):
             levels.append(parents[levels[-1]])
         # Where a parent's children stand in several runs, Darknet descends into the last; at the top, the first.
         entered = dict(zip(tree.parents, tree.groups, strict=True)) | {ROOT: 0}
-        for name, tensor in {
-            "groups": torch.tensor(tree.groups),
-            "lineages": torch.stack(levels[:-1], 1)[:count],
-            "jumps": torch.stack([levels[1 << power] for power in range((len(levels) - 2).bit_length() or 1)]),
-            "is_top": torch.tensor(tree.groups) == 0,
-            "is_reachable": torch.tensor([entered[p] == g for p, g in zip(tree.parents, tree.groups, strict=True)]),
-        }.items():
-            self.register_buffer(name, tensor, persistent=False)
+        self.hold(
+            groups=torch.tensor(tree.groups),
+            lineages=torch.stack(levels[:-1], 1)[:count],
+            jumps=torch.stack([levels[1 << power] for power in range((len(levels) - 2).bit_length() or 1)]),
+            is_top=torch.tensor(tree.groups) == 0,
+            is_reachable=torch.tensor([entered[p] == g for p, g in zip(tree.parents, tree.groups, strict=True)]),
+        )
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Each class's probability, given its parent."""

@@ -86,7 +86,7 @@ def rgbgr_image(image: IMAGE) -> None:
 
 def inner_size(width: int, height: int, net: Shape, letterbox: bool) -> tuple[int, int]:
     """The width and height that a picture gets inside the net's input."""
-    return scaled_size(np.empty((height, width, 0), np.uint8), net, LETTERBOX if letterbox else STRETCH)
+    return scaled_size(width, height, net, LETTERBOX if letterbox else STRETCH)
 
 
 @sparing_the_cores()

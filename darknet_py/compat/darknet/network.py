@@ -15,7 +15,7 @@ from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError
 from ...names import read_names
 from ...placement import to_picture
-from ...weights import read_weights, require_sound
+from ...weights import read_sound_weights
 from ..engine import SCORES, Engine
 from .boxes import DETNUMPAIR, DetectionArray
 from .image import IMAGE, CPath, fitted, floats_at, inner_size
@@ -85,8 +85,7 @@ def load_net_custom(cfg: CPath, weights: CPath, clear: int = 0, batch: int = 1) 
     """Batches of any size run, whatever `batch` is."""
     cfg, weights = os.fsdecode(cfg), os.fsdecode(weights)
     graph = read_graph(cfg, weights)
-    arrays = read_weights(weights, graph)
-    require_sound(weights, graph, arrays)
+    arrays = read_sound_weights(weights, graph)
     on_gpu = _chosen["gpu"] >= 0 and torch.cuda.is_available()
     return Network(graph, arrays, f"cuda:{_chosen['gpu']}" if on_gpu else "cpu", None)
 
