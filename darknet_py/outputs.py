@@ -7,11 +7,10 @@ from pathlib import Path
 
 from .errors import DarknetError
 from .files import StrPath, reading
-from .inputs import LIST_SUFFIXES, PICTURE_SUFFIXES
+from .inputs import LIST_SUFFIXES, PICTURE_SUFFIXES, VIDEO_SUFFIXES
 
 PICTURE_MARK = b"Boxes drawn by darknet_py"  # a comment, by which a later run knows what it may replace
 _MODEL_SUFFIXES = (".cfg", ".weights", ".names", ".data")
-_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm")
 
 
 class OutputNames:
@@ -22,7 +21,7 @@ class OutputNames:
 
     def for_results(self, path: Path) -> Path:
         """The path that the user chose for JSON. After `-out *.jpg` it is a picture, and was never meant."""
-        is_media = path.suffix.lower() in (*PICTURE_SUFFIXES, *_VIDEO_SUFFIXES)
+        is_media = path.suffix.lower() in (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
         if is_media or _identity(path) in self._inputs or _is_users_file(path):
             raise DarknetError(
                 f"{path}: a picture, label, list or model would be overwritten. Choose a name like result.json."

@@ -19,10 +19,11 @@ from ..errors import DarknetError, counted, printable
 from ..files import writing
 from ..formats import json_frame, json_results, shown, text_lines
 from ..images import Pixels
+from ..inputs import VIDEO_SUFFIXES
 from ..outputs import PICTURE_MARK, OutputNames
 from ..prefetch import map_ahead
 from ..video.pipeline import detect_video
-from ..video.sources import VIDEO_SUFFIXES, Source
+from ..video.sources import Source
 from .common import report
 
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -10,7 +9,7 @@ from typing import NoReturn
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
 from ..files import discard_stdout
-from ..video.sources import Source
+from ..video.sources import without_passwords
 from . import accuracy, anchors, bench, check, classify, darknet, detect, export, info, new, pull, train, verify
 from . import map as map_command
 from .common import report, reporting_warnings
@@ -82,7 +81,7 @@ def _without_command(words: list[str]) -> int:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """It echoes words, and a camera's URL may hold a password."""
-        super().error(re.sub(r"\w+://\S+", lambda url: Source.of(url[0]).name, message))
+        super().error(without_passwords(message))
 
 
 def _parser(program: str, description: str | None, epilog: str) -> argparse.ArgumentParser:

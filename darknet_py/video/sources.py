@@ -10,13 +10,9 @@ from typing import Literal
 
 from ..errors import DarknetError
 from ..files import StrPath
-from ..inputs import PICTURE_SUFFIXES, find_pictures
+from ..inputs import PICTURE_SUFFIXES, VIDEO_SUFFIXES, find_pictures
 
 VideoSource = StrPath | int
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf", ".dav"),
-    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mjpg", ".mjpeg", ".y4m", ".h264", ".264", ".h265", ".hevc"),
-)
 _URL = re.compile(r"\s*([a-z][a-z0-9+]+):/+([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)  # one letter would be a drive
 
 
@@ -38,6 +34,10 @@ class Source:
         return cls("file", text, text, os.path.splitext(os.path.basename(text))[0])
 
 
+def without_passwords(message: str) -> str:
+    return re.sub(r"\w+://\S+", lambda url: Source.of(url[0]).name, message)
+
+
 def is_video(name: str) -> bool:
     return name.lower().endswith(VIDEO_SUFFIXES) or Source.of(name).kind != "file"
 
@@ -48,7 +48,7 @@ def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
     try:
         paths = find_pictures(files)
     except DarknetError as error:  # it may quote a URL from a list
-        raise DarknetError(re.sub(r"\w+://[^\s']+", lambda url: Source.of(url[0]).name, str(error))) from None
+        raise DarknetError(without_passwords(str(error))) from None
     are_videos = [is_video(path) and not path.isdecimal() for path in paths]  # a stray number in a list is no camera
     pictures = [path for path, is_one in zip(paths, are_videos, strict=True) if not is_one]
     return pictures, [*compress(paths, are_videos), *(name for name in inputs if Source.of(name).kind != "file")]

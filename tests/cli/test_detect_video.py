@@ -70,6 +70,20 @@ def test_a_password_in_a_list_is_not_shown(model, cli):
             assert status == 1 and host in err and "sesame" not in err
 
 
+def test_a_password_with_a_quote_is_not_shown_either(model, cli):
+    with serving(lambda request: request.send_error(404)) as host:
+        Path("list.txt").write_text(f"http://me:open'sesame@{host}/\n")
+        status, _, err = cli("detect", *model, "list.txt")
+    assert status == 1 and host in err and "sesame" not in err
+
+
+@pytest.mark.parametrize("name", ["a.mts", "a.M4V", "a.mpg"])
+def test_results_never_replace_a_video_of_any_kind(name, model, cli):
+    Path(name).write_bytes(b"a film")
+    assert "would be overwritten" in cli("detect", *model, "-out", name, save("a.png"))[2]
+    assert Path(name).read_bytes() == b"a film"
+
+
 def test_a_live_recording_is_never_replaced(model, cli):
     with serving(lambda request: send_camera(request, range(5), 0)) as host:
         assert [cli("detect", *model, f"http://{host}/", "--save", "drawn")[0] for _ in range(2)] == [0, 0]
