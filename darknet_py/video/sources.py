@@ -14,6 +14,7 @@ from ..inputs import PICTURE_SUFFIXES, VIDEO_SUFFIXES, find_pictures
 
 VideoSource = StrPath | int
 _URL = re.compile(r"\s*([a-z][a-z0-9+]+):/+([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)  # one letter would be a drive
+_URL_IN_MESSAGE = re.compile(r"""\w+://\S+?(?=(['"]\.)?(\s|$))""")  # up to a space, or the quote that ends a sentence
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Source:
 
 
 def without_passwords(message: str) -> str:
-    return re.sub(r"\w+://\S+", lambda url: Source.of(url[0]).name, message)
+    return _URL_IN_MESSAGE.sub(lambda url: Source.of(url[0]).name, message)
 
 
 def is_video(name: str) -> bool:
