@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import cv2
 
 from darknet_py.compat import darknet, dnn
+from darknet_py.inference.timing import interleaved
 from darknet_py.parity.oracle import find_library
-from darknet_py.timing import interleaved
 
 from .models import machine, photo, prepare
 

@@ -14,14 +14,14 @@ from itertools import repeat
 import torch
 
 import darknet_py
+from darknet_py.backends.eager.backend import Program
+from darknet_py.backends.rewrite import rewrite
+from darknet_py.backends.triton import OPT_IN
 from darknet_py.cfg.graph import read_graph
 from darknet_py.data.dataset import read_dataset
-from darknet_py.engine.fused import OPT_IN
-from darknet_py.engine.program import Program
-from darknet_py.engine.rewrite import rewrite
 from darknet_py.errors import fail
-from darknet_py.evaluate import THRESHOLD, evaluate
-from darknet_py.placement import to_batch
+from darknet_py.metrics.average_precision import THRESHOLD, evaluate
+from darknet_py.ops.resize import to_batch
 from darknet_py.weights import read_weights
 
 from .commands import measure
@@ -63,8 +63,8 @@ def models(folder):
 
 @torch.inference_mode()
 def network(folder):
-    from darknet_py.engine.fused.network import FusedNetwork
-    from darknet_py.engine.fused.tuning import Tuner
+    from darknet_py.backends.triton.network import FusedNetwork
+    from darknet_py.backends.triton.tuning import Tuner
 
     print("| Net | Batch | CUDA graph, ms | torch.compile + graph, ms | Fused, ms | Against compile | Ways chosen |")
     ratios = []

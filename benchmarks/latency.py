@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 import darknet_py
-from darknet_py.engine.runner import cpu_gains_from_bf16
-from darknet_py.engine.upgrade import Trunk
+from darknet_py.backends.select import cpu_gains_from_bf16
+from darknet_py.backends.upgrade import Trunk
 from darknet_py.export import libraries
-from darknet_py.timing import interleaved
+from darknet_py.inference.timing import interleaved
 from darknet_py.weights import read_weights
 
 from .models import machine, photo, prepare

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from darknet_py.cfg.graph import read_graph
+from darknet_py.ops.resize import to_batch
 from darknet_py.parity.seeded import seeded_network
-from darknet_py.placement import to_batch
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"

@@ -8,7 +8,7 @@ import numpy as np
 
 from darknet_py import Detector
 from darknet_py.data.datafile import read_data_file
-from darknet_py.evaluate import THRESHOLD, match, summarize
+from darknet_py.metrics.average_precision import THRESHOLD, match, summarize
 
 from .models import SHARED, find, machine
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from darknet_py import Detector
 from darknet_py.data.dataset import read_dataset
-from darknet_py.evaluate import THRESHOLD, match, summarize
-from darknet_py.tiles.detector import TiledDetector
+from darknet_py.inference.tiles import TiledDetector
+from darknet_py.metrics.average_precision import THRESHOLD, match, summarize
 
 from .models import SHARED, find, machine
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 import darknet_py
-from darknet_py.train.memory import tune_process
+from darknet_py.training.memory import tune_process
 from examples import shapes
 
 from .commands import measure

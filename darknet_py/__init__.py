@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 from .errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
-    from .classification import Classification
     from .deltas.loss import DarknetLoss
-    from .detections import Detections
-    from .engine.classifier import Classifier
-    from .engine.detector import Detector
+    from .inference.classifier import Classifier
+    from .inference.detector import Detector
+    from .inference.tiles import TiledDetector
+    from .inference.video import detect_video
+    from .io.video.frames import Frame
     from .nn.network import Network, load
-    from .tiles.detector import TiledDetector
-    from .video.frames import Frame
-    from .video.pipeline import detect_video
+    from .results.classification import Classification
+    from .results.detections import Detections
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,15 +34,15 @@ __all__ = [
 
 # Imported on first use, so that reading a cfg does not wait for torch.
 _HOMES = {
-    "Classification": ".classification",
-    "Classifier": ".engine.classifier",
+    "Classification": ".results.classification",
+    "Classifier": ".inference.classifier",
     "DarknetLoss": ".deltas.loss",
-    "Detections": ".detections",
-    "Detector": ".engine.detector",
-    "Frame": ".video.frames",
+    "Detections": ".results.detections",
+    "Detector": ".inference.detector",
+    "Frame": ".io.video.frames",
     "Network": ".nn.network",
-    "TiledDetector": ".tiles.detector",
-    "detect_video": ".video.pipeline",
+    "TiledDetector": ".inference.tiles",
+    "detect_video": ".inference.video",
     "load": ".nn.network",
 }
 

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .cfg.graph import Graph
 from .cfg.header import Header, read_header
-from .cfg.layer import Array, Layer
-from .cfg.weighted import Deconvolutional, Filters, Local, Weighted
+from .cfg.layers.base import Array, Layer, Weighted
+from .cfg.layers.convolution import Deconvolutional, Filters, Local
 from .errors import DarknetError
-from .files import StrPath, reading, writing
+from .utils.arrays import Floats
+from .utils.files import StrPath, reading, writing
 
-Floats = NDArray[np.float32]
 LayerArrays = dict[str, Floats]
 
 

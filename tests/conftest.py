@@ -5,6 +5,8 @@ import torch
 
 from .support import detector_cfg, write_model
 
+pytest_plugins = ["tests.classifier_project", "tests.detector_project", "tests.training_project"]
+
 if not torch.cuda.is_available():  # Triton reads this when a kernel is defined
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -7,21 +7,27 @@ from functools import cached_property
 from itertools import chain
 
 from ..errors import DarknetError, did_you_mean, quoted
-from ..files import StrPath
-from .classifying import Cost, Criterion, Logistic, Softmax
+from ..utils.files import StrPath
 from .dialects import ALEXEYAB, DIALECTS, PJREDDIE, Dialect, dialect_named
 from .header import read_header
-from .heads import Detection, GaussianYolo, Head, Region, Yolo
-from .joining import Route, Sam, ScaleChannels, Shortcut
-from .layer import IMAGE, Layer, Shape, SizeError
+from .layers.activation import Activation, Empty
+from .layers.attention import Sam, ScaleChannels
+from .layers.base import IMAGE, Layer, Shape, SizeError
+from .layers.connected import Connected
+from .layers.convolution import Convolutional, Deconvolutional, Local
+from .layers.dropout import Dropout
+from .layers.heads import Detection, GaussianYolo, Head, Region, Yolo
+from .layers.normalization import Batchnorm, L2Norm, Normalization
+from .layers.pooling import Avgpool, LocalAvgpool, Maxpool
+from .layers.resample import Crop, Reorg, Reorg3d, Upsample
+from .layers.route import Route
+from .layers.shortcut import Shortcut
+from .layers.softmax import Cost, Criterion, Logistic, Softmax
 from .net import Net
-from .pointwise import Activation, Batchnorm, Dropout, Empty, L2Norm, Normalization
-from .shaping import Avgpool, Crop, LocalAvgpool, Maxpool, Reorg, Reorg3d, Upsample
 from .syntax import Option, Section, read_sections, warn_of
 from .training import Training
 from .tree import Tree
 from .values import MAX_INT
-from .weighted import Connected, Convolutional, Deconvolutional, Local
 
 LAYER_SPECS: tuple[type[Layer], ...] = (
     *(Convolutional, Deconvolutional, Local, Connected),

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 
 from ..errors import DarknetError
-from ..files import StrPath, reading
+from ..utils.files import StrPath, reading
 
 _TEXT = rb"[\t\n\r -~]{14}"  # no header looks like this
 _OTHER_FORMATS = {

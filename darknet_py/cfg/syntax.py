@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..errors import DarknetError, OnError, fail, quoted, warn
-from ..files import StrPath, read_lines
+from ..utils.files import StrPath, read_lines
 
 MAX_MEGABYTES = 4
 MAX_LAYERS = 10_000

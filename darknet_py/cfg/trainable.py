@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ..errors import DarknetError
-from .classifying import Criterion
 from .graph import Graph
-from .heads import Head
-from .layer import IMAGE, Activated, Layer
-from .learning import MaskedLearning
-from .pointwise import Dropout
+from .layers.base import IMAGE, Activated, Layer
+from .layers.dropout import Dropout
+from .layers.heads import Head, MaskedLearning
+from .layers.softmax import Criterion
 
 # Dropout rescales the output from which Darknet takes an activation's slope. These slopes do not mind.
 _SAFE_BEFORE_DROPOUT = ("linear", "leaky", "revleaky", "relie", "relu", "ramp", "mish", "hard_mish")

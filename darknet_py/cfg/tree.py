@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 
 from ..errors import DarknetError, quoted
-from ..files import read_lines
+from ..utils.files import read_lines
 from .syntax import Section
 from .values import integer, natural
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from ..cfg.dialects import PJREDDIE, Dialect, dialect_named
 from ..cfg.graph import Graph, infer_dialect, place_layer, read_graph, size_advice, spec_for
-from ..cfg.heads import Head
-from ..cfg.layer import IMAGE, Layer, Shape, SizeError
+from ..cfg.layers.base import IMAGE, Layer, Shape, SizeError
+from ..cfg.layers.heads import Head
 from ..cfg.net import Net
 from ..cfg.spec import Spec
 from ..cfg.syntax import Option, Section, read_sections

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..cfg.dialects import PJREDDIE
 from ..cfg.graph import Graph
-from ..cfg.learning import HeadLearning
+from ..cfg.layers.heads import HeadLearning
 from ..data.classified import ClassifiedPictures, read_classified
 from ..data.datafile import DataFile, read_data_section
 from ..data.dataset import Dataset, read_dataset
 from ..errors import counted, quoted
-from ..names import choose_names, read_names
+from ..io.names import choose_names, read_names
 from .cfg import read_past_errors
 from .findings import Findings
 

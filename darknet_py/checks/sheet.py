@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..boxes import to_corners
+from ..augment.classifier_rendering import render_crops
+from ..augment.classifier_sampling import Cropper
+from ..augment.detector_rendering import render
+from ..augment.detector_sampling import Augmenter
 from ..cfg.graph import Graph
-from ..data.augmentation import Augmenter
 from ..data.cache import PictureCache
 from ..data.classified import ClassifiedPictures
-from ..data.cropping import Cropper
 from ..data.dataset import Dataset
-from ..drawing import draw_boxes
-from ..images import to_pixels
-from ..train.render import render
-from ..train.render_crops import render_crops
-from ..weights import Floats
+from ..io.images import to_pixels
+from ..ops.boxes import to_corners
+from ..results.drawing import draw_boxes
+from ..utils.arrays import Floats
 
 _ACROSS = 4
 _SIDE = 416  # of a sample's longer edge on the sheet

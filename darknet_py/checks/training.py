@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from ..augment.detector_sampling import augmentation_problems
 from ..cfg.graph import Graph
-from ..cfg.heads import AnchoredHead, MaskedHead
+from ..cfg.layers.convolution import Convolutional
+from ..cfg.layers.heads import AnchoredHead, MaskedHead
 from ..cfg.trainable import layer_problems
 from ..cfg.training import Training, schedule_problems
-from ..cfg.weighted import Convolutional
-from ..data.augmentation import augmentation_problems
 from ..errors import DarknetError, OnError
-from ..train.schedule import ClassifierSizes, Sizes
+from ..training.schedule import ClassifierSizes, Sizes
 from .cfg import Reading
 from .findings import Findings
 

@@ -9,7 +9,7 @@ from .classify import describe
 from .common import add_dont_show, add_graph_options, add_inference_options, count, model_options, report
 
 if TYPE_CHECKING:
-    from ..accuracy import Accuracy
+    from ..metrics.accuracy import Accuracy
 
 EXAMPLE = "pets.data pets.cfg backup/pets_best.weights"
 _USUAL_TOP = 5
@@ -27,11 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..accuracy import measure_accuracy
     from ..data.classified import printed_names, read_classified, validation_leaves
     from ..data.datafile import read_data_file
-    from ..engine.classifier import Classifier
-    from ..placement import CROP
+    from ..inference.classifier import Classifier
+    from ..metrics.accuracy import measure_accuracy
+    from ..ops.resize import CROP
 
     data = read_data_file(arguments.data)
     top = arguments.top or (data.top if "top" in data.section.options else _USUAL_TOP)

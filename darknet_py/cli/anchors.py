@@ -7,7 +7,7 @@ import argparse
 
 from ..cfg.dialects import ALEXEYAB
 from ..cfg.graph import read_graph
-from ..cfg.heads import AnchoredHead
+from ..cfg.layers.heads import AnchoredHead
 from .common import count, report
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg"
@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..anchors import fit_anchors
     from ..data.datafile import read_data_file
     from ..data.dataset import read_dataset
+    from ..templates.anchors import fit_anchors
 
     graph = read_graph(arguments.cfg) if arguments.cfg else None
     head = graph.heads[-1] if graph and graph.heads else None

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetWarning
-from ..files import StrPath
+from ..utils.files import StrPath
 from .common import add_graph_options, add_inference_options, count, model_options, report
 
 if TYPE_CHECKING:
-    from ..engine.predictor import Predictor
-    from ..images import Pixels
+    from ..inference.predictor import Predictor
+    from ..utils.arrays import Pixels
 
 EXAMPLE = "cfgs/yolov4-tiny.cfg"
 _FRAME = (576, 768)
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _frame(path: str | None, channels: int) -> "Pixels":
     import numpy as np
 
-    from ..images import to_pixels
+    from ..io.images import to_pixels
 
     if path:
         return to_pixels(path, channels).copy()  # writeable, as a camera's frames are
@@ -65,8 +65,8 @@ def _frame(path: str | None, channels: int) -> "Pixels":
 
 def _seed(graph: Graph, frame: "Pixels", path: StrPath) -> dict[str, float]:
     """Write weights, and give a threshold at which they find about as many candidates as trained ones do."""
+    from ..ops.resize import to_batch
     from ..parity.seeded import seeded_network
-    from ..placement import to_batch
 
     images, _ = to_batch([frame], graph)
     network = seeded_network(graph, image=images[0].numpy()).requires_grad_(False)
@@ -78,8 +78,8 @@ def _seed(graph: Graph, frame: "Pixels", path: StrPath) -> dict[str, float]:
 
 
 def _precisions(options: Mapping[str, Any]) -> list[str]:
-    from ..engine.runner import choose_device, cpu_gains_from_bf16
-    from ..engine.upgrade import is_installed
+    from ..backends.select import choose_device, cpu_gains_from_bf16
+    from ..backends.upgrade import is_installed
 
     if "precision" in options:
         return [options["precision"]]
@@ -93,8 +93,8 @@ def _precisions(options: Mapping[str, Any]) -> list[str]:
 
 
 def _load(graph: Graph, weights: StrPath, frame: "Pixels", options: dict[str, Any], precision: str) -> "Predictor[Any]":
-    from ..engine.classifier import Classifier
-    from ..engine.detector import Detector
+    from ..inference.classifier import Classifier
+    from ..inference.detector import Detector
 
     report(f"Preparing {precision}")
     calibration, options = options.get("calibration"), dict(options)
@@ -116,8 +116,8 @@ def _load(graph: Graph, weights: StrPath, frame: "Pixels", options: dict[str, An
 def _measure(predictors: Mapping[str, "Predictor[Any]"], weights: StrPath, frame: "Pixels", rounds: int) -> None:
     import torch
 
-    from ..placement import to_batch
-    from ..timing import by_layer, interleaved, network_alone
+    from ..inference.timing import by_layer, interleaved, network_alone
+    from ..ops.resize import to_batch
     from ..weights import read_weights
 
     first = next(iter(predictors.values()))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ..cfg.dialects import DIALECTS
 from ..cfg.graph import Graph
 from ..errors import DarknetError, counted, printable
-from ..outputs import OutputNames
+from ..io.outputs import OutputNames
 from .common import count, report
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _check_data(
     arguments: argparse.Namespace, reading: "Reading | None", classes: int | None, findings: "Findings"
 ) -> "Survey":
     from ..checks.data import check_data
-    from ..checks.pictures import MOST_DECODED, picture_problems
+    from ..checks.images import MOST_DECODED, picture_problems
 
     graph = reading.graph if reading and (reading.is_sound or reading.graph.heads) else None
     survey = check_data(arguments.data, graph, classes, findings)
@@ -110,8 +110,8 @@ def _save_sheet(arguments: argparse.Namespace, graph: Graph, survey: "Survey") -
     from PIL.PngImagePlugin import PngInfo
 
     from ..checks.sheet import draw_sheet
-    from ..files import writing
-    from ..outputs import PICTURE_MARK
+    from ..io.outputs import PICTURE_MARK
+    from ..utils.files import writing
 
     path = OutputNames(survey.pictures).for_picture(arguments.sheet)
     sheet, mark = draw_sheet(graph, survey.lists["train"], survey.names, arguments.seed), PngInfo()

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
-from ..inputs import find_pictures
-from ..outputs import OutputNames
+from ..io.inputs import find_pictures
+from ..io.outputs import OutputNames
 from .common import add_dont_show, add_graph_options, add_inference_options, count, model_options, report
 
 if TYPE_CHECKING:
-    from ..classification import Classification
-    from ..engine.classifier import Classifier
+    from ..inference.classifier import Classifier
+    from ..results.classification import Classification
 
 EXAMPLE = "darknet19.cfg darknet19.weights dog.jpg --names imagenet.shortnames.list"
 _FITTED = {"letterbox": "letterboxed", "crop": "centre-cropped", "stretch": "stretched"}
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     paths = find_pictures(arguments.inputs)
 
-    from ..engine.classifier import Classifier
+    from ..inference.classifier import Classifier
 
     options = {name: getattr(arguments, name) for name in ("names", "top", "fit", "leaves")}
     classifier = Classifier(arguments.cfg, arguments.weights, **options, **model_options(arguments))
@@ -67,7 +67,7 @@ def _classify(classifier: "Classifier", paths: list[str], out: Path | None) -> i
     """Print and save the results, and return how many pictures were read."""
     from tqdm import tqdm
 
-    from ..formats import json_results
+    from ..results.formats import json_results
 
     def on_error(error: DarknetError) -> None:
         if len(paths) == 1:

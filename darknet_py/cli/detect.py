@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DarknetError
-from ..outputs import OutputNames
-from ..video.sources import find_inputs
+from ..io.outputs import OutputNames
+from ..io.video.sources import find_inputs
 from .common import add_dont_show, add_graph_options, add_inference_options, fraction, model_options, report, size
 
 if TYPE_CHECKING:
-    from ..engine.detector import Detector
+    from ..inference.detector import Detector
 
 EXAMPLE = "weights/yolov4-tiny.cfg weights/yolov4-tiny.weights weights/dog.jpg"
 
@@ -65,8 +65,8 @@ def _is_tile_size(word: str) -> bool:
 
 
 def _load(arguments: argparse.Namespace) -> "Detector":
-    from ..engine.detector import Detector
-    from ..tiles.detector import TiledDetector
+    from ..inference.detector import Detector
+    from ..inference.tiles import TiledDetector
 
     options = model_options(arguments) | {"names": arguments.names, "nms": arguments.nms}
     tiling = {"tile": arguments.tile_size, "overlap": arguments.tile_overlap}

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING
 from PIL import Image
 from tqdm import tqdm
 
-from ..detections import Detections
-from ..engine.detector import Detector
 from ..errors import DarknetError, counted, printable
-from ..files import writing
-from ..formats import json_frame, json_results, shown, text_lines
-from ..images import Pixels
-from ..inputs import VIDEO_SUFFIXES
-from ..outputs import PICTURE_MARK, OutputNames
-from ..prefetch import map_ahead
-from ..video.pipeline import detect_video
-from ..video.sources import Source
+from ..inference.detector import Detector
+from ..inference.video import detect_video
+from ..io.inputs import VIDEO_SUFFIXES
+from ..io.outputs import PICTURE_MARK, OutputNames
+from ..io.video.sources import Source
+from ..results.detections import Detections
+from ..results.formats import json_frame, json_results, shown, text_lines
+from ..utils.arrays import Pixels
+from ..utils.files import writing
+from ..utils.prefetch import map_ahead
 from .common import report
 
 if TYPE_CHECKING:
-    from ..video.reader import Reader
+    from ..io.video.reader import Reader
 
 _JPEG_QUALITY = 92
 _SPARE_BLOCKS = 8  # of 16 MB, which Pillow keeps for the next picture: fresh pages cost as much as decoding

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError, printable
-from ..names import choose_names
+from ..io.names import choose_names
 from .common import add_graph_options, fraction, report
 
 EXAMPLE = "cfgs/yolov4-tiny.cfg weights/yolov4-tiny.weights yolov4-tiny.onnx"

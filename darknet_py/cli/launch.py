@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ..errors import DarknetError
-from ..train.team import RENDEZVOUS_VARIABLE
+from ..training.distributed import RENDEZVOUS_VARIABLE
 from .common import reporting_warnings
 
 _GRACE_SECONDS = 60

@@ -8,8 +8,8 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
-from ..files import discard_stdout
-from ..video.sources import without_passwords
+from ..io.video.sources import without_passwords
+from ..utils.files import discard_stdout
 from . import accuracy, anchors, bench, check, classify, darknet, detect, export, info, new, pull, train, verify
 from . import map as map_command
 from .common import report, reporting_warnings

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
-from ..files import writing
+from ..utils.files import writing
 from .common import add_graph_options, add_inference_options, count, fraction, model_options, report
 
 if TYPE_CHECKING:
-    from ..evaluate import Evaluation
+    from ..metrics.average_precision import Evaluation
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg backup/yolov4-tiny-obj_best.weights"
 
@@ -33,11 +33,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def measure(arguments: argparse.Namespace, letterbox: bool | None = None) -> int:
-    from ..charts import Line, chart_png
     from ..data.datafile import read_data_file
-    from ..engine.detector import Detector
-    from ..evaluate import THRESHOLD, evaluate
-    from ..outputs import OutputNames
+    from ..inference.detector import Detector
+    from ..io.outputs import OutputNames
+    from ..metrics.average_precision import THRESHOLD, evaluate
+    from ..results.plots import Line, chart_png
 
     data = read_data_file(arguments.data)
     options = model_options(arguments)

@@ -95,7 +95,7 @@ def _anchor_edits(template: Graph, train: "Dataset | None") -> Iterator["Edit"]:
 
     number = anchor_count(template)
     if number and train and len(train.rows) >= _BOXES_PER_ANCHOR * number:
-        from ..anchors import fit_anchors
+        from ..templates.anchors import fit_anchors
 
         anchors, fit = fit_anchors(train, number, template.net.width, template.net.height, template)
         report(f"Anchors: {anchors} (mean IoU {fit:.0%})")

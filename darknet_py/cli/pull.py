@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import DarknetError, did_you_mean, printable, warn
-from ..zoo import ZOO
+from ..zoo.catalog import ZOO
 from .common import report
 
 EXAMPLE = "yolov4-tiny dog"
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..download import download, is_intact
+    from ..zoo.download import download, is_intact
 
     for name in arguments.names:
         if name not in ZOO:

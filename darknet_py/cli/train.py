@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..data.classified import ClassifiedPictures
     from ..data.datafile import DataFile
     from ..data.dataset import Dataset
-    from ..train.team import Team
+    from ..training.distributed import Team
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg weights/yolov4-tiny.weights -map"
 
@@ -50,8 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
 
         return launch(run, arguments, len(arguments.gpus))
 
-    from ..engine.runner import choose_device
-    from ..train.team import Team
+    from ..backends.select import choose_device
+    from ..training.distributed import Team
 
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
     overrides = {name: getattr(arguments, name) for name in ("batch", "subdivisions", "max_batches")}
@@ -70,12 +70,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
     from ..data.datafile import read_data_file
     from ..nn.network import Network
-    from ..train.checkpoints import Backup
-    from ..train.memory import tune_process
-    from ..train.session import Session
-    from ..train.start import find_start
-    from ..train.trainer import Trainer
-    from ..train.validation import read_validation
+    from ..training.checkpoints import Backup
+    from ..training.memory import tune_process
+    from ..training.session import Session
+    from ..training.start import find_start
+    from ..training.trainer import Trainer
+    from ..training.validation import read_validation
 
     say = report if team.leads else lambda _: None
     options, data = graph.training, read_data_file(arguments.data)

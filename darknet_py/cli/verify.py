@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError
-from ..files import StrPath
+from ..utils.files import StrPath
 from .common import add_graph_options, report
 
 EXAMPLE = "cfgs/yolov3-tiny.cfg weights/yolov3-tiny.weights --image weights/dog.jpg"
@@ -41,11 +41,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _errors(graph: Graph, library: StrPath, weights: StrPath | None, picture: str | None) -> list[list[float]]:
     """For each layer, the plain network's error and, where it has that result, the tuned path's."""
-    from ..images import to_pixels
+    from ..io.images import to_pixels
+    from ..ops.resize import to_batch
     from ..parity.compare import our_outputs, relative_error
     from ..parity.oracle import ask_darknet
     from ..parity.seeded import seeded_image, seeded_network
-    from ..placement import to_batch
     from ..weights import read_weights
 
     image = (

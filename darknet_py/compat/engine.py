@@ -8,12 +8,13 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from ..backends.openvino.backend import sparing_the_cores
+from ..backends.select import Runner, choose_device
 from ..cfg.graph import Graph
-from ..engine.compiled import sparing_the_cores
-from ..engine.runner import Runner, choose_device
-from ..nn.heads import OBJECTNESS, Head
+from ..nn.layers.heads import OBJECTNESS, Head
 from ..nn.network import module_for
-from ..weights import Floats, Weights
+from ..utils.arrays import Floats
+from ..weights import Weights
 
 SCORES = OBJECTNESS + 1  # where a row's class scores start
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import DarknetError, warn
-from ..images import Pixels, to_pixels
-from ..weights import Floats
+from ..io.images import to_pixels
+from ..utils.arrays import Floats, Pixels
 from .classified import ClassifiedPictures
 from .dataset import Dataset
 

@@ -9,12 +9,12 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cfg.classifying import NO_TRUTH, Softmax
 from ..cfg.graph import Graph
+from ..cfg.layers.softmax import NO_TRUTH, Softmax
 from ..cfg.tree import Tree, read_tree
 from ..errors import DarknetError, OnError, counted, fail, quoted, warn
-from ..names import choose_names
-from ..weights import Floats
+from ..io.names import choose_names
+from ..utils.arrays import Floats
 from .datafile import DataFile
 from .dataset import listed_pictures
 from .path_labels import all_classes_each, one_class_each

@@ -13,9 +13,9 @@ from ..cfg.spec import Spec, key, names
 from ..cfg.syntax import Section, warn_of
 from ..cfg.values import positive
 from ..errors import DarknetError, OnError, fail, quoted, warn
-from ..files import StrPath, decoded, read_lines
-from ..inputs import locate, spellings
-from ..names import choose_names
+from ..io.inputs import locate, spellings
+from ..io.names import choose_names
+from ..utils.files import StrPath, decoded, read_lines
 from .dataset import Dataset, read_dataset
 
 _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character

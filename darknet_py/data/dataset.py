@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ..cfg.dialects import Dialect
 from ..errors import DarknetError, OnError, counted, fail, warn
-from ..inputs import list_entries, nothing_found
-from ..weights import Floats
+from ..io.inputs import list_entries, nothing_found
+from ..utils.arrays import Floats
 from .labels import label_candidates, read_labels
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ..errors import DarknetError, OnError, counted, fail, quoted
-from ..files import read_text
-from ..inputs import PICTURE_SUFFIXES
+from ..io.inputs import PICTURE_SUFFIXES
+from ..utils.files import read_text
 
 Row = tuple[float, float, float, float, float]  # class, cx, cy, w, h
 MAX_MEGABYTES = 16

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ..cfg.classifying import Logistic, Softmax
-from ..cfg.joining import ScaleChannels, Shortcut
-from ..cfg.layer import Layer
-from ..cfg.pointwise import Dropout, L2Norm, Normalization
-from ..cfg.shaping import Crop, LocalAvgpool
-from ..cfg.weighted import Connected
-from ..nn.module import with_gradient_of
+from ..cfg.layers.attention import ScaleChannels
+from ..cfg.layers.base import Layer
+from ..cfg.layers.connected import Connected
+from ..cfg.layers.dropout import Dropout
+from ..cfg.layers.normalization import L2Norm, Normalization
+from ..cfg.layers.pooling import LocalAvgpool
+from ..cfg.layers.resample import Crop
+from ..cfg.layers.shortcut import Shortcut
+from ..cfg.layers.softmax import Logistic, Softmax
+from ..nn.layers.base import with_gradient_of
 from ..nn.wiring import Operation
 
 _DROPBLOCK_FULL_AT = 0.85

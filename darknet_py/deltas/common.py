@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..boxes import iou
-from ..nn.heads import Size
+from ..nn.layers.heads import Size
+from ..ops.boxes import iou
 
 
 class Statistics(NamedTuple):

@@ -7,22 +7,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from ..cfg.classifying import Criterion
 from ..cfg.graph import Graph
-from ..cfg.heads import Detection, GaussianYolo, Head, Region, Yolo
-from ..cfg.layer import Layer
-from ..cfg.learning import DropoutLearning
-from ..cfg.pointwise import Dropout
+from ..cfg.layers.base import Layer
+from ..cfg.layers.dropout import Dropout, DropoutLearning
+from ..cfg.layers.heads import Detection, GaussianYolo, Head, Region, Yolo
+from ..cfg.layers.softmax import Criterion
 from ..cfg.trainable import layer_problems
-from ..nn.heads import Size
+from ..nn.layers.heads import Size
 from ..nn.network import Network
 from ..nn.wiring import Operation, Wiring
 from .backward import Pass, training_operation
+from .classifier import criterion_delta
 from .common import Delta, Statistics, with_mapped_classes
-from .criteria import criterion_delta
-from .detection import RANDOM_UNTIL_SEEN, detection_delta
-from .region import PRIOR_UNTIL_SEEN, region_delta
-from .yolo import yolo_delta
+from .yolov1 import RANDOM_UNTIL_SEEN, detection_delta
+from .yolov2 import PRIOR_UNTIL_SEEN, region_delta
+from .yolov3 import yolo_delta
 
 _DELTAS: dict[type[Layer], Callable[[Any, Tensor, Tensor, Size, int], Delta]] = {
     Detection: detection_delta,

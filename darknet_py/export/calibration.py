@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..boxes import iou
 from ..cfg.graph import Graph
 from ..errors import DarknetError, counted, warn
-from ..files import StrPath, reading
-from ..images import Picture, to_pixels
-from ..inputs import find_pictures
-from ..placement import to_batch, usual_fit
-from ..prefetch import map_ahead
-from ..weights import Floats
+from ..io.images import Picture, to_pixels
+from ..io.inputs import find_pictures
+from ..ops.boxes import iou
+from ..ops.resize import to_batch, usual_fit
+from ..utils.arrays import Floats
+from ..utils.files import StrPath, reading
+from ..utils.prefetch import map_ahead
 from .suppression import Suppression
 
 Pictures = StrPath | Sequence[Picture]

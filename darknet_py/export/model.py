@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from .. import __version__
 from ..cfg.graph import Graph
 from ..errors import DarknetError
-from ..files import StrPath, writing
 from ..nn.network import Network
-from ..placement import usual_fit
+from ..ops.resize import usual_fit
+from ..utils.files import StrPath, writing
 from . import libraries
 from .calibration import Calibration, Pictures
 from .quantization import quantize

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..weights import Floats
+from ..utils.arrays import Floats
 from . import libraries
 
 # These only pick and move values, so bytes pass through them if all their tensors have one scale.

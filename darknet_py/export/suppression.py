@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..boxes import iou, nms
+from ..ops.boxes import iou
+from ..ops.nms import nms
 from .tracing import ignore_expected_warnings
 
 _ANY_NUMBER = 2**31 - 1

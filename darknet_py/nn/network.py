@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ..cfg.graph import Graph, read_graph
-from ..cfg.layer import Layer
+from ..cfg.layers.base import Layer
 from ..errors import DarknetError
-from ..files import StrPath
+from ..utils.files import StrPath
 from ..weights import LayerArrays, Weights, initial_weights, read_weights, write_weights
-from . import classifying, heads, joining, pointwise, shaping, weighted  # noqa: F401 (they fill MODULES)
-from .module import MODULES, LayerModule
+from .layers.base import MODULES, LayerModule, Normalizing
 from .wiring import Wiring
 
 
@@ -51,12 +50,10 @@ class Network(nn.Module):
         decoded = [self.layers[head.index].decode(x, images.shape[2:]) for head, x in inputs]
         return torch.cat([boxes for boxes, _ in decoded], 1), torch.cat([scores for _, scores in decoded], 1)
 
-    def normalizing_layers(self) -> list[weighted.Normalizing[Any]]:
+    def normalizing_layers(self) -> list[Normalizing[Any]]:
         """Those whose batch norm now takes its statistics from the batch."""
         return [
-            layer
-            for layer in self.layers
-            if isinstance(layer, weighted.Normalizing) and layer.normalizes and layer.training
+            layer for layer in self.layers if isinstance(layer, Normalizing) and layer.normalizes and layer.training
         ]
 
     def weights(self) -> Weights:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cfg.tree import ROOT, Tree
-from .module import HoldingModule
+from .layers.base import HoldingModule
 
 
 class ClassTree(HoldingModule):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from torch import Tensor
 
-from ..cfg.layer import IMAGE
+from ..cfg.layers.base import IMAGE
 
 Operation = Callable[..., Tensor]
 

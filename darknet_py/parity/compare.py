@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..backends.eager.backend import Program
+from ..backends.rewrite import rewrite
 from ..cfg.graph import Graph
-from ..cfg.heads import Region
-from ..cfg.layer import Activated, Layer
-from ..cfg.weighted import Convolutional
-from ..engine.program import Program
-from ..engine.rewrite import rewrite
+from ..cfg.layers.base import Activated, Layer
+from ..cfg.layers.convolution import Convolutional
+from ..cfg.layers.heads import Region
 from ..nn.network import Network
-from ..weights import Floats, Weights
+from ..utils.arrays import Floats
+from ..weights import Weights
 
 LAYER_TOLERANCE = 1e-4
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cfg.classifying import Softmax
 from ..cfg.graph import Graph
-from ..cfg.heads import Detection, MaskedHead, Region
-from ..cfg.layer import Layer
+from ..cfg.layers.base import Layer
+from ..cfg.layers.heads import Detection, MaskedHead, Region
+from ..cfg.layers.softmax import Softmax
 from ..cfg.syntax import write_sections
 from ..errors import DarknetError
-from ..files import StrPath
-from ..weights import Floats
+from ..utils.arrays import Floats
+from ..utils.files import StrPath
 
 _PACKAGED_LIBRARIES = {"pjreddie": "/usr/lib/darknet/libdarknet.so"}  # Debian's and Ubuntu's `darknet`
 

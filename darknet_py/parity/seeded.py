@@ -9,10 +9,11 @@ from torch import Tensor
 
 from ..cfg.graph import Graph
 from ..cfg.header import Header
-from ..cfg.layer import Array
+from ..cfg.layers.base import Array
+from ..nn.layers.base import Weighted
 from ..nn.network import Network
-from ..nn.weighted import Weighted
-from ..weights import Floats, Weights
+from ..utils.arrays import Floats
+from ..weights import Weights
 
 _RANGES = {
     "weight": (-1, 1),

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..cfg.graph import Graph
-from ..cfg.heads import AnchoredHead, Head, MaskedHead
-from ..cfg.layer import Layer
+from ..cfg.layers.base import Layer
+from ..cfg.layers.heads import AnchoredHead, Head, MaskedHead
 from ..cfg.training import Training
 from .editing import Edit
 

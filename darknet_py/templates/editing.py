@@ -8,7 +8,7 @@ from ..cfg.graph import Graph
 from ..cfg.spec import Spec
 from ..cfg.syntax import MAX_MEGABYTES, split_comment
 from ..errors import DarknetError
-from ..files import read_text
+from ..utils.files import read_text
 
 _KEY = re.compile(r"\s*(\w+)\s*=\s*")
 

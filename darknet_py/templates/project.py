@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError
-from ..files import writing
+from ..utils.files import writing
 
 
 @dataclass(frozen=True)

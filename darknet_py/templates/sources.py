@@ -9,9 +9,9 @@ from pathlib import Path
 from ..data.dataset import listed_pictures
 from ..data.labels import MAX_CLASSES
 from ..errors import DarknetError, did_you_mean
-from ..inputs import LIST_SUFFIXES, find_pictures
-from ..names import read_names
-from ..zoo import ZOO
+from ..io.inputs import LIST_SUFFIXES, find_pictures
+from ..io.names import read_names
+from ..zoo.catalog import ZOO
 
 _SHIPPED_CFGS = (Path(__file__).parents[2] / "cfgs", Path(sysconfig.get_path("data"), "share", "darknet_py"))
 _VALID_FOLDERS = {"val", "valid", "validation"}
@@ -31,7 +31,7 @@ def find_template(name: str) -> Path:
         return shipped
     pulled = Path("weights", f"{name}.cfg")
     if not pulled.exists():
-        from ..download import download
+        from ..zoo.download import download
 
         download(ZOO[name][".cfg"], pulled)
     return pulled

@@ -1,7 +1,7 @@
 """The table in docs/cfg.md. `python -m tests.cfg.test_manual` prints it as it should be."""
 
 from darknet_py.cfg.graph import LAYER_SPECS, UNSUPPORTED_SECTIONS
-from darknet_py.cfg.layer import ACTIVATIONS, Layer
+from darknet_py.cfg.layers.base import ACTIVATIONS, Layer
 from darknet_py.cfg.net import Net
 
 from ..support import ROOT

@@ -4,8 +4,8 @@ import sys
 import pytest
 from PIL import Image
 
+from darknet_py.backends.select import cpu_gains_from_bf16
 from darknet_py.cli import bench
-from darknet_py.engine.runner import cpu_gains_from_bf16
 
 from ..support import conv, net, noise, section, write_cfg
 

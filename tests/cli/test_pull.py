@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from darknet_py.cfg.graph import read_graph
-from darknet_py.download import is_intact
-from darknet_py.zoo import ZOO, RemoteFile
+from darknet_py.zoo.catalog import ZOO, RemoteFile
+from darknet_py.zoo.download import is_intact
 
 from ..support import SHARED, needs_shared, official_weights
 

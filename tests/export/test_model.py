@@ -15,8 +15,8 @@ from darknet_py.cfg.dialects import DIALECTS
 from darknet_py.cfg.graph import read_graph
 from darknet_py.export import libraries, tracing
 from darknet_py.export.model import export_onnx
+from darknet_py.ops.resize import to_batch
 from darknet_py.parity.seeded import seeded_network
-from darknet_py.placement import to_batch
 
 from ..parity.miniatures import COUNT, miniature
 from ..support import (

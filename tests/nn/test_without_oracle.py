@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 
 from darknet_py import DarknetLoss, load
-from darknet_py.cfg.classifying import NO_TRUTH
-from darknet_py.train.optimizer import Optimizer
+from darknet_py.cfg.layers.softmax import NO_TRUTH
+from darknet_py.training.optimizer import Optimizer
 
 from ..support import TREE, conv, net, section, write_cfg, write_model
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.cfg.classifying import NO_TRUTH
 from darknet_py.cfg.graph import read_graph
+from darknet_py.cfg.layers.softmax import NO_TRUTH
 
 from ..support import ROOT, TREE, conv, net, section, write_model
 

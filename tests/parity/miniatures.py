@@ -5,7 +5,7 @@ They steer round Darknet's own bugs, which docs/parity.md lists.
 
 import random
 
-from darknet_py.cfg.layer import ACTIVATIONS
+from darknet_py.cfg.layers.base import ACTIVATIONS
 
 from ..support import TREE, conv, net, section
 

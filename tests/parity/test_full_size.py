@@ -8,7 +8,7 @@ import pytest
 
 import darknet_py
 from darknet_py.cfg.graph import read_graph
-from darknet_py.placement import to_batch
+from darknet_py.ops.resize import to_batch
 
 from ..support import (
     ROOT,

@@ -6,7 +6,7 @@ import torch
 from darknet_py.deltas.loss import DarknetLoss
 from darknet_py.nn.network import Network
 from darknet_py.parity.compare import relative_error
-from darknet_py.train.optimizer import Optimizer
+from darknet_py.training.optimizer import Optimizer
 from darknet_py.weights import read_weights
 
 from ..support import live_library, needs_gpu, write_cfg

@@ -4,7 +4,7 @@ import argparse
 
 from ...cfg.dialects import ALEXEYAB
 from ...errors import DarknetError
-from ...files import writing
+from ...utils.files import writing
 from ..common import count, report
 
 EXAMPLE = "obj.data -num_of_clusters 9 -width 416 -height 416"
@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
-    from ...anchors import cluster
     from ...data.datafile import read_data_file
     from ...data.dataset import read_dataset
+    from ...templates.anchors import cluster
 
     number, width, height = arguments.num_of_clusters, arguments.width, arguments.height
     data = read_data_file(arguments.data)

@@ -13,7 +13,7 @@ from .forks import choose_fork
 from .loading import add_detection_flags, add_model, load_with_flags
 
 if TYPE_CHECKING:
-    from ...detections import Detections
+    from ...results.detections import Detections
 
 EXAMPLE = "obj.data obj.cfg obj.weights video.mp4 -dont_show -ext_output -out_filename result.avi"
 
@@ -32,10 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ...formats import json_frame, json_results, shown
-    from ...outputs import OutputNames
-    from ...video.pipeline import detect_video
-    from ...video.sources import Source
+    from ...inference.video import detect_video
+    from ...io.outputs import OutputNames
+    from ...io.video.sources import Source
+    from ...results.formats import json_frame, json_results, shown
     from ..detecting import save_drawing, stopping_on_sigterm
 
     detector = load_with_flags(arguments, *choose_fork(arguments))

@@ -6,8 +6,8 @@ import re
 import numpy as np
 
 from ...data.labels import label_candidates
-from ...detections import Detections
-from ...files import writing
+from ...results.detections import Detections
+from ...utils.files import writing
 
 # Only in these layouts does AlexeyAB put labels in a folder of their own.
 _PICTURE_FOLDER = re.compile(r"(?<=[/\\])(JPEGImages(?=[/\\])|images(?=[/\\](train|val)201[47][/\\]))")

@@ -9,7 +9,7 @@ from .forks import Fork
 
 if TYPE_CHECKING:
     from ...data.datafile import DataFile
-    from ...engine.detector import Detector
+    from ...inference.detector import Detector
 
 _HEAD_TYPES = {"region": 27, "yolo": 28, "Gaussian_yolo": 29}  # in AlexeyAB's LAYER_TYPE
 
@@ -30,7 +30,7 @@ def add_detection_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def load_detector(arguments: argparse.Namespace, data: "DataFile", graph: Graph, **options: Any) -> "Detector":
-    from ...engine.detector import Detector
+    from ...inference.detector import Detector
 
     data.require_classes(graph)
     names = data.find("names") if data.names_file else None

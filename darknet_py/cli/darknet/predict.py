@@ -11,7 +11,7 @@ from .forks import Fork, choose_fork
 from .loading import add_model
 
 if TYPE_CHECKING:
-    from ...classification import Classification
+    from ...results.classification import Classification
 
 EXAMPLE = "imagenet1k.data darknet19.cfg darknet19.weights dog.jpg"
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ...data.classified import printed_names
     from ...data.datafile import read_data_file
-    from ...engine.classifier import Classifier
+    from ...inference.classifier import Classifier
     from .prompt import Prompt
 
     fork, graph = choose_fork(arguments)

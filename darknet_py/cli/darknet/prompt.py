@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, cast
 
-from ...engine.predictor import Predictor, Result
 from ...errors import DarknetError, counted
-from ...images import Pixels
-from ...inputs import locate
-from ...outputs import OutputNames
+from ...inference.predictor import Predictor, Result
+from ...io.inputs import locate
+from ...io.outputs import OutputNames
+from ...utils.arrays import Pixels
 from ..common import report
 
 _LONGEST_LINE = 1 << 15

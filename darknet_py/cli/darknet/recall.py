@@ -19,14 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import torch
 
-    from ...boxes import iou, nms
     from ...cfg.graph import read_graph
     from ...compat.engine import Engine
     from ...data.datafile import read_data_file
-    from ...images import to_pixels
-    from ...nn.heads import OBJECTNESS
-    from ...placement import to_batch
-    from ...prefetch import map_ahead
+    from ...io.images import to_pixels
+    from ...nn.layers.heads import OBJECTNESS
+    from ...ops.boxes import iou
+    from ...ops.nms import nms
+    from ...ops.resize import to_batch
+    from ...utils.prefetch import map_ahead
     from ...weights import read_weights
 
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...boxes import nms
-from ...detections import Detections
 from ...errors import DarknetError, quoted, warn
-from ...files import writing
-from ...images import Pixels
-from ...weights import Floats
+from ...ops.nms import nms
+from ...results.detections import Detections
+from ...utils.arrays import Floats, Pixels
+from ...utils.files import writing
 
 Results = Iterable[tuple[int, Pixels, Detections]]  # each with its index in the list
 _COCO_CATEGORIES = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})

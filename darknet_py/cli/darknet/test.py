@@ -14,7 +14,7 @@ from .forks import choose_fork
 from .loading import add_detection_flags, add_model, head_lines, load_with_flags
 
 if TYPE_CHECKING:
-    from ...detections import Detections
+    from ...results.detections import Detections
     from .prompt import Answer, Prompt
 
 EXAMPLE = "obj.data obj.cfg obj.weights -dont_show -ext_output -out result.json < list.txt"
@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ...formats import json_frame, json_results, shown, text_lines
-    from ...outputs import OutputNames
+    from ...io.outputs import OutputNames
+    from ...results.formats import json_frame, json_results, shown, text_lines
     from .labelling import save_labels
     from .prompt import Prompt
 
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def answer_all(prompt: "Prompt[Detections]", tell: Callable[["Answer[Detections]"], None], drawing: str) -> bool:
     """Returns whether Ctrl-C ended it, which is how a person leaves the prompt, and so must lose no results."""
-    from ...formats import shown
+    from ...results.formats import shown
     from ..detecting import save_drawing, stopping_on_sigterm
 
     def draw(answers: Iterable["Answer[Detections]"]) -> None:

@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from ...data.datafile import read_data_file
     from ...data.dataset import listed_pictures
-    from ...inputs import spellings
+    from ...io.inputs import spellings
     from .results import coco_image_ids, suppressed, write_coco, write_voc
 
     fork, graph = choose_fork(arguments)

@@ -11,7 +11,7 @@ from .loading import add_model
 from .test import answer_all
 
 if TYPE_CHECKING:
-    from ...detections import Detections
+    from ...results.detections import Detections
     from .prompt import Answer
 
 EXAMPLE = "cfgs/yolov1.cfg yolov1.weights dog.jpg"
@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ...engine.detector import Detector
-    from ...formats import shown, text_lines
+    from ...inference.detector import Detector
+    from ...results.formats import shown, text_lines
     from .labelling import best_classes
     from .prompt import Prompt
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from ...boxes import nms
-from ...nn.heads import OBJECTNESS
-from ...weights import Floats
+from ...nn.layers.heads import OBJECTNESS
+from ...ops.nms import nms
+from ...utils.arrays import Floats
 from ..engine import SCORES
 
 Name = TypeVar("Name")

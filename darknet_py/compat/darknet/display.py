@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ...errors import printable
-from ...fonts import Text
-from ...images import Pixels
+from ...results.fonts import Text
+from ...utils.arrays import Pixels
 from .boxes import Box
 
 Found = tuple[Any, Any, Box]

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ...cfg.layer import Shape
-from ...engine.compiled import sparing_the_cores
+from ...backends.openvino.backend import sparing_the_cores
+from ...cfg.layers.base import Shape
 from ...errors import DarknetError
-from ...files import StrPath
-from ...images import to_pixels
-from ...placement import LETTERBOX, STRETCH, scaled_size
-from ...weights import Floats
+from ...io.images import to_pixels
+from ...ops.resize import LETTERBOX, STRETCH, scaled_size
+from ...utils.arrays import Floats
+from ...utils.files import StrPath
 
 CPath = StrPath | bytes
 _GREY = 0.5

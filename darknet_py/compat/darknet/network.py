@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...backends.openvino.backend import sparing_the_cores
 from ...cfg.dialects import PJREDDIE
 from ...cfg.graph import read_graph
 from ...data.datafile import read_data_file
-from ...engine.compiled import sparing_the_cores
 from ...errors import DarknetError
-from ...names import read_names
-from ...placement import to_picture
+from ...io.names import read_names
+from ...ops.resize import to_picture
 from ...weights import read_sound_weights
 from ..engine import SCORES, Engine
 from .boxes import DETNUMPAIR, DetectionArray

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ...errors import DarknetError
-from ...images import to_pixels
+from ...io.images import to_pixels
 from .boxes import do_nms_obj, do_nms_sort, remove_negatives
 from .display import Colour, Found, class_colors, decode_detection, draw_boxes
 from .image import IMAGE, CPath, load_image

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...engine.compiled import sparing_the_cores
+from ...backends.openvino.backend import sparing_the_cores
 from ...errors import DarknetError
-from ...weights import Floats
+from ...utils.arrays import Floats
 
 Scalar = float | Sequence[float]
 Array = NDArray[Any]

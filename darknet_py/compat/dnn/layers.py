@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...cfg.graph import Graph
-from ...cfg.heads import Head, Region
-from ...cfg.joining import Route
-from ...cfg.layer import Activated, Layer
+from ...cfg.layers.base import Activated, Layer
+from ...cfg.layers.heads import Head, Region
+from ...cfg.layers.route import Route
 
 # OpenCV's stem and type for a kind of section. Those that it cannot read keep their own name.
 _SECTIONS = {

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from ...errors import DarknetError
-from ...files import StrPath
-from ...weights import Floats
+from ...utils.arrays import Floats
+from ...utils.files import StrPath
 from ..engine import SCORES
 from .blobs import Array, Scalar, blobFromImages
 from .net import Net

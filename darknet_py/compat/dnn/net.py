@@ -9,13 +9,14 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from ...backends.openvino.backend import sparing_the_cores
 from ...cfg.graph import Graph
-from ...cfg.layer import Layer
-from ...cfg.weighted import Connected
-from ...engine.compiled import sparing_the_cores
+from ...cfg.layers.base import Layer
+from ...cfg.layers.connected import Connected
 from ...errors import DarknetError, did_you_mean, quoted, warn
 from ...nn.network import Network
-from ...weights import Floats, Weights
+from ...utils.arrays import Floats
+from ...weights import Weights
 from ..engine import Engine
 from .blobs import Scalar, per_channel
 from .constants import DNN_TARGET_CPU, DNN_TARGET_CUDA, DNN_TARGET_CUDA_FP16

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...cfg.graph import read_graph
 from ...errors import DarknetError
-from ...files import StrPath
+from ...utils.files import StrPath
 from ...weights import read_sound_weights
 from .net import Net
 

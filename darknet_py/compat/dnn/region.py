@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ...boxes import nms
-from ...cfg.heads import Head, Region
+from ...backends.openvino.backend import sparing_the_cores
+from ...cfg.layers.heads import Head, Region
 from ...cfg.values import real
-from ...engine.compiled import sparing_the_cores
+from ...ops.nms import nms
 from ..engine import SCORES
 
 

@@ -5,9 +5,10 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from ...boxes import iou, nms
-from ...engine.compiled import sparing_the_cores
+from ...backends.openvino.backend import sparing_the_cores
 from ...errors import DarknetError
+from ...ops.boxes import iou
+from ...ops.nms import nms
 
 Indices = NDArray[np.int32] | tuple[()]
 

@@ -1,0 +1,1 @@
+"""The ways to run a network fast, behind one interface."""

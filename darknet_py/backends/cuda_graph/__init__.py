@@ -1,0 +1,1 @@
+"""Records GPU work once and replays it, which saves launching each kernel."""

@@ -1,0 +1,1 @@
+"""Runs a network with torch's own operators, on any device."""

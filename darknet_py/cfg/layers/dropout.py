@@ -1,0 +1,32 @@
+"""[dropout]."""
+
+from dataclasses import dataclass
+
+from ..dialects import ALEXEYAB
+from ..spec import key
+from ..values import flag, natural, real
+from .base import Layer, Learning, Shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropoutLearning(Learning):
+    dropblock: bool = key(flag, False, fork=ALEXEYAB)
+    dropblock_size_rel: float = key(real, 0.0, fork=ALEXEYAB)
+    dropblock_size_abs: int = key(natural, lambda above: 0 if above.dropblock_size_rel else 7, fork=ALEXEYAB)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropout(Layer):
+    section_names = ("dropout",)
+    training_spec = DropoutLearning
+
+    probability: float = key(real, lambda above: above.dialect.dropout_probability)
+
+    def infer_shape(self) -> Shape:
+        if not 0 <= self.probability <= 1:
+            raise self.problem("write a probability from 0 to 1.", "probability")
+        return self.input
+
+    @property
+    def summary(self) -> str:
+        return f"p={self.probability:g}"

@@ -1,0 +1,80 @@
+"""Specs of the layers that end a classifier, and compare its output with the truth in training."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..dialects import PJREDDIE, Dialect
+from ..spec import key, names
+from ..tree import Tree, read_tree
+from ..values import flag, one_of, positive, real
+from .base import Layer, Learning, Shape
+
+NO_TRUTH = -1234  # in a truth, this marks an output that is to be left alone
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftmaxLearning(Learning):
+    noloss: bool = key(flag, False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostLearning(Learning):
+    passive_keys = names("ratio noobj")
+    refused_keys = Learning.refused_keys | names("thresh")
+
+    kind: str = key(one_of(("sse", "masked", "smooth", "L1")), "sse", name="type")
+    scale: float = key(real, 1.0)
+    smooth: float = key(real, 0.0, fork=PJREDDIE)  # the share of the truth that is spread over all outputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criterion(Layer):
+    """Its truth has one value for each output."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Softmax(Criterion):
+    """Over the flat input."""
+
+    section_names = ("softmax", "soft")
+    training_spec = SoftmaxLearning
+    refused_keys = Layer.refused_keys | names("spatial")
+
+    groups: int = key(positive, 1)
+    temperature: float = key(real, 1.0)
+    tree_file: str = key(str, "", name="tree")
+
+    @cached_property
+    def tree(self) -> Tree | None:
+        return read_tree(self.section, self.input.size) if self.tree_file else None
+
+    def infer_shape(self) -> Shape:
+        if not self.temperature > 0:
+            raise self.problem("write a temperature over 0.", "temperature")
+        if not self.tree and self.input.size % self.groups:
+            raise self.problem(f"choose groups that divide its {self.input.size:,} inputs.", "groups")
+        return self.input
+
+    @property
+    def summary(self) -> str:
+        return "tree" if self.tree else f"{self.groups} groups" if self.groups > 1 else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(Criterion):
+    section_names = ("logistic",)
+    fork = PJREDDIE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost(Criterion):
+    """Outside training it does nothing."""
+
+    section_names = ("cost",)
+    training_spec = CostLearning
+
+    def fork_features(self) -> Iterator[tuple[Dialect, str]]:
+        yield from super().fork_features()
+        if (kind := self.section.options.get("type")) and kind.value == "L1":
+            yield PJREDDIE, f"type=L1 on line {kind.line}"

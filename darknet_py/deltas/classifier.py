@@ -1,0 +1,36 @@
+"""[softmax], [logistic] and [cost]: deltas against a truth with one value for each output."""
+
+from typing import cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..cfg.layers.softmax import NO_TRUTH, Cost, CostLearning, Criterion, Softmax, SoftmaxLearning
+
+
+@torch.no_grad()
+def criterion_delta(spec: Criterion, outputs: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+    """The delta, shaped like the layer's output, and the cost that Darknet prints. Always in FP32."""
+    predicted, truths = outputs.float().flatten(1), truths.float().flatten(1)
+    if isinstance(spec, Cost):
+        delta, errors = _cost(cast(CostLearning, spec.learning), predicted, truths)
+    elif isinstance(spec, Softmax):
+        counted = (truths != NO_TRUTH) & (not cast(SoftmaxLearning, spec.learning).noloss)
+        surprise = -predicted.clamp(min=torch.finfo(predicted.dtype).tiny).log()
+        delta, errors = (truths - predicted) * counted, surprise * (counted & (truths != 0))
+    else:
+        with torch.autocast("cuda" if outputs.is_cuda else "cpu", enabled=False):
+            delta, errors = truths - predicted, F.binary_cross_entropy(predicted.nan_to_num(), truths, reduction="none")
+    return delta.view(outputs.shape), errors.sum()
+
+
+def _cost(options: CostLearning, predicted: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+    miss = truths * (1 - options.smooth) + options.smooth / truths.shape[1] - predicted
+    if options.kind == "masked":
+        miss = miss * (truths != NO_TRUTH)
+    if options.kind == "L1":
+        return options.scale * torch.where(miss > 0, 1, -1), miss.abs()
+    if options.kind == "smooth":
+        return options.scale * miss.clamp(-1, 1), torch.where(miss.abs() < 1, miss.square(), 2 * miss.abs() - 1)
+    return options.scale * miss, miss.square()

@@ -1,1 +1,0 @@
-"""The tuned path: the same graph, rewritten and fused."""

@@ -1,0 +1,1 @@
+"""Images in, results out: `Detector`, `Classifier`, tiles and video."""

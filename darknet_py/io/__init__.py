@@ -1,0 +1,1 @@
+"""Reading images, videos and names, and naming outputs. No torch."""

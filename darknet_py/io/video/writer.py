@@ -1,0 +1,135 @@
+"""Encoding drawn frames at their source's times, with its sound."""
+
+import io
+from collections.abc import Iterable
+from contextlib import suppress
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import OutputContainer
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from PIL import Image, ImageOps
+
+from ...errors import DarknetError, warn
+from ...utils.files import writing
+from ..outputs import PICTURE_MARK
+from .frames import Frame
+from .reader import Reader
+
+_H264 = "libx264", {"preset": "ultrafast", "coder": "cabac", "crf": "23"}  # CABAC is cheap, and saves a sixth
+_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "row-mt": "1"}
+_FORMATS = {
+    ".mp4": ("mp4", *_H264),
+    ".mov": ("mov", *_H264),
+    ".mkv": ("matroska", *_H264),
+    ".avi": ("avi", *_H264),
+    ".webm": ("webm", *_VP9),
+}
+_BT709 = 1  # as an AVColorSpace
+_LIVE_TICK = Fraction(1, 90_000)
+
+
+def require_format(path: Path) -> None:
+    if path.suffix.lower() not in _FORMATS:
+        raise DarknetError(f"{path}: this kind of video cannot be written. End the name in {', '.join(_FORMATS)}.")
+
+
+def write_video(path: Path, reader: Reader, drawings: Iterable[tuple[Frame, Image.Image]]) -> None:
+    """The file takes its name when the drawings end. If there are none, what has that name stays."""
+    drawings = iter(drawings)
+    first = next(drawings, None)
+    if first is None:
+        return
+    kind, codec, options = _FORMATS[path.suffix.lower()]
+    try:
+        with writing(path) as file, av.open(file, "w", kind) as container:
+            if not reader.is_live:  # a recording of a live source cannot be made again, so no later run may replace it
+                container.metadata["comment"] = PICTURE_MARK.decode()
+            picture = _PictureTrack(container, reader, first[1].size, codec, options)
+            sound = _SoundTrack(container, reader, path)
+            for frame, image in chain([first], drawings):
+                picture.add(frame, image)
+                sound.copy_until(frame.time + frame.duration)
+            picture.encode(None)
+            if frame.number == reader.frames_in_all:
+                sound.copy_until(float("inf"))
+    except av.FFmpegError as error:
+        raise DarknetError(f"{path}: cannot be encoded ({error.strerror}). Try a name that ends in .mkv.") from error
+
+
+class _PictureTrack:
+    def __init__(
+        self, container: OutputContainer, reader: Reader, size: tuple[int, int], codec: str, options: dict[str, str]
+    ) -> None:
+        self._container, self._size = container, size
+        self._tick = _LIVE_TICK if reader.is_live else reader.time_base
+        if container.format.name == "avi":  # it has a slot for every tick
+            self._tick = 1 / reader.rate
+        stream = container.add_stream(codec, reader.rate, options, time_base=self._tick)
+        assert isinstance(stream, av.VideoStream)
+        self._stream, context = stream, stream.codec_context
+        context.width, context.height = (side + side % 2 for side in size)  # players need 4:2:0, which needs even sides
+        context.colorspace, context.color_range, context.thread_type = _BT709, ColorRange.MPEG, "AUTO"
+        context.sample_aspect_ratio, context.color_primaries, context.color_trc = reader.look
+        self._reformatter = VideoReformatter()
+        self._durations: dict[int | None, int] = {}
+        self._last = -1
+
+    def add(self, frame: Frame, image: Image.Image) -> None:
+        if image.size != self._size:  # a stream may change its size
+            image = ImageOps.pad(image, self._size)
+        pixels = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(image.height, image.width, 4)
+        if image.width % 2 or image.height % 2:
+            pixels = np.pad(pixels, ((0, image.height % 2), (0, image.width % 2), (0, 0)), "edge")
+        converted = self._reformatter.reformat(
+            av.VideoFrame.from_numpy_buffer(pixels, "rgba"),
+            format="yuv420p",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            threads=1,
+        )
+        self._last = max(round(frame.time / self._tick), self._last + 1)
+        converted.pts, converted.time_base = self._last, self._tick
+        self._durations[self._last] = max(1, round(frame.duration / self._tick))
+        self.encode(converted)
+
+    def encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._durations.pop(packet.pts, 0)  # or the last frame would not be shown
+            self._container.mux(packet)
+
+
+class _SoundTrack:
+    """Packets are copied as they are."""
+
+    def __init__(self, container: OutputContainer, reader: Reader, path: Path) -> None:
+        self._container, self._packets = container, reader.sound
+        self._stream: Any = None
+        self._last = float("-inf")
+        if reader.audio and _can_hold(container.format.name, reader.audio):
+            self._stream = container.add_stream_from_template(reader.audio)
+        elif reader.audio:
+            warn(f"{path}: will have no sound, as it cannot hold this kind. Try a name that ends in .mkv or .mov.")
+
+    def copy_until(self, seconds: float) -> None:
+        while self._packets and (dts := self._packets[0].dts or 0) * self._packets[0].time_base < seconds:
+            packet = self._packets.popleft()
+            if self._stream and dts > self._last:
+                self._last, packet.stream = dts, self._stream
+                with suppress(av.InvalidDataError):  # a damaged packet of sound must not cost the video
+                    self._container.mux(packet)
+
+
+def _can_hold(kind: str, audio: av.AudioStream) -> bool:
+    """Only a trial tells: MP4 takes MP3, for one, but not at every sample rate."""
+    try:
+        with av.open(io.BytesIO(), "w", kind) as trial:
+            trial.add_stream_from_template(audio)
+            trial.start_encoding()
+    except (ValueError, av.FFmpegError):
+        return False
+    return True

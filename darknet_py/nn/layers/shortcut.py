@@ -1,0 +1,68 @@
+"""[shortcut]."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...cfg.layers import shortcut as specs
+from ..activations import ACTIVATIONS
+from .base import LayerModule, implements
+
+_LEAST_SCALE = 0.001
+
+
+_SUM_EPSILON = 1e-4
+
+
+@implements(specs.Shortcut)
+class Shortcut(LayerModule[specs.Shortcut]):
+    scale: Tensor
+
+    def shares(self) -> Tensor:
+        """What each input is multiplied by: (inputs, 1 or channels)."""
+        if self.spec.weights_normalization == "none":
+            return self.scale
+        if self.spec.weights_normalization == "softmax":
+            parts = (self.scale - self.scale.amax(0)).exp()
+        else:
+            parts = self.scale.clamp(min=_LEAST_SCALE)
+        return parts / (parts.sum(0) + _SUM_EPSILON)
+
+    def forward(self, x: Tensor, *addends: Tensor) -> Tensor:
+        return self.join(self.shares() if self.spec.arrays else None, x, *addends)
+
+    def join(self, shares: Tensor | None, x: Tensor, *addends: Tensor) -> Tensor:
+        if shares is not None:
+            factors = shares.to(x.dtype)[:, :, None, None]
+            x = x * factors[0]
+            addends = tuple(_with_channels(y, x.shape[1]) * factors[n] for n, y in enumerate(addends, 1))
+        alpha, beta = self.spec.alpha, self.spec.beta
+        for addend in addends:
+            if addend.shape == x.shape:
+                x = torch.add(x if alpha == 1 else alpha * x, addend, alpha=beta)
+            else:
+                change = beta * _overlap(addend, x)
+                x = x + _spread(change if alpha == 1 else change + (alpha - 1) * _overlap(x, addend), x, addend)
+        return ACTIVATIONS[self.spec.activation](x)
+
+
+def _with_channels(x: Tensor, channels: int) -> Tensor:
+    return x[:, :channels] if x.shape[1] >= channels else F.pad(x, (0, 0, 0, 0, 0, channels - x.shape[1]))
+
+
+def _overlap(x: Tensor, other: Tensor) -> Tensor:
+    """The part of `x` that meets `other`: the common channels, and every n-th pixel if `x` is n times larger."""
+    _, channels, height, width = other.shape
+    step = _step(x, other)
+    return x[:, :channels, : height * step : step, : width * step : step]
+
+
+def _step(x: Tensor, other: Tensor) -> int:
+    return max(1, x.shape[3] // other.shape[3])
+
+
+def _spread(part: Tensor, x: Tensor, other: Tensor) -> Tensor:
+    """The overlap back in its place in `x`, among zeros. Writing into a view of `x` would be lost on export."""
+    if (step := _step(x, other)) > 1:
+        part = F.pad(part[:, :, :, None, :, None], (0, step - 1, 0, 0, 0, step - 1)).flatten(4).flatten(2, 3)
+    return F.pad(part, [side for axis in (3, 2, 1) for side in (0, x.shape[axis] - part.shape[axis])])

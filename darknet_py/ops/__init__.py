@@ -1,0 +1,1 @@
+"""Box arithmetic, NMS and Darknet's resize."""

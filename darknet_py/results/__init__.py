@@ -1,0 +1,1 @@
+"""What a model found, as objects, text and drawings. No torch."""

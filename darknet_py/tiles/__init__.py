@@ -1,1 +1,0 @@
-"""Detecting in pictures far larger than the net, on overlapping tiles."""

@@ -1,1 +1,0 @@
-"""Darknet's trainer: batches, schedule, optimiser, checkpoints and the loop."""

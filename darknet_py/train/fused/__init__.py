@@ -1,1 +1,0 @@
-"""Triton kernels for training on NVIDIA GPUs."""

@@ -1,0 +1,145 @@
+"""Sharing each batch among processes so that the result is the one a single process would get.
+
+Where the subdivisions divide among the processes, each takes whole minibatches. Otherwise every minibatch is split,
+and batch norm pools its statistics.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import timedelta
+from importlib import import_module
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ..cfg.training import Training
+from ..deltas.loss import DarknetLoss, last_stopped_layer, passes_no_gradient
+from ..nn.layers.base import ROLLING_MOMENTUM, TRAINING_EPSILON
+
+RENDEZVOUS_VARIABLE = "DARKNET_PY_RENDEZVOUS"
+_PATIENCE = timedelta(hours=3)  # the others wait while the leader measures mAP
+
+
+class Team:
+    """The processes that torchrun or -gpus started, or this one alone."""
+
+    def __init__(self) -> None:
+        self.size = int(os.environ.get("WORLD_SIZE", 1))
+        self.rank, self.local_rank = (int(os.environ.get(name, 0)) * (self.size > 1) for name in ("RANK", "LOCAL_RANK"))
+        self.device = torch.device("cpu")
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @contextmanager
+    def joined(self, device: torch.device) -> Iterator[None]:
+        self.device = device
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        if self.size > 1:
+            # torch imports this later anyway, and its default arguments would then keep the group's threads running
+            # into Python's shutdown, where they can abort the process.
+            import_module("torch.distributed.nn")
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            dist.init_process_group(
+                backend, os.environ.get(RENDEZVOUS_VARIABLE), _PATIENCE, rank=self.rank, world_size=self.size
+            )
+        yield
+        if self.size > 1:
+            dist.destroy_process_group()
+
+    def leaders(self, number: int) -> int:
+        return int(self.total(torch.tensor(number * self.leads, device=self.device)))
+
+    def total(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def splits_minibatches(self, options: Training) -> bool:
+        return options.subdivisions % self.size != 0
+
+    def passes(self, options: Training) -> list[range]:
+        """For each of this process's forward passes, its images' places in the batch."""
+        minibatches = [range(start, start + options.minibatch) for start in range(0, options.images, options.minibatch)]
+        if not self.splits_minibatches(options):
+            share = options.subdivisions // self.size
+            return minibatches[self.rank * share : (self.rank + 1) * share]
+        if options.minibatch % self.size:
+            raise options.problem(
+                f"{self.size} processes must divide either the {options.subdivisions} subdivisions or the "
+                f"{options.minibatch} images of each. Change --subdivisions or --batch.",
+                "subdivisions",
+            )
+        return [minibatch[self.rank :: self.size] for minibatch in minibatches]
+
+    def wrap(self, loss: DarknetLoss) -> nn.Module:
+        if self.size == 1:
+            return loss
+        graph = loss.network.graph
+        if self.splits_minibatches(graph.training):
+            for layer in loss.network.normalizing_layers():
+                layer.batch_norm = _pooled_batch_norm
+        read = {source for layer in graph.layers for source in layer.sources} | {head.index for head in graph.heads}
+        some_idle = last_stopped_layer(graph, 0) >= 0 or any(map(passes_no_gradient, graph.layers))
+        some_idle |= any(layer.index not in read for layer in graph.layers)
+        # The rolling statistics are kept equal by other means than copying the leader's.
+        DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(
+            loss, [name for name, _ in loss.named_buffers()]
+        )
+        return DistributedDataParallel(loss, find_unused_parameters=some_idle)
+
+    def sharing_gradients(self, wrapped: nn.Module, now: bool) -> AbstractContextManager[None]:
+        return wrapped.no_sync() if isinstance(wrapped, DistributedDataParallel) and not now else nullcontext()
+
+    @contextmanager
+    def merging_statistics(self, loss: DarknetLoss) -> Iterator[None]:
+        """Afterwards the rolling statistics are as if the processes' minibatches had run one after another."""
+        options = loss.network.graph.training
+        is_needed = self.size > 1 and not self.splits_minibatches(options)
+        layers = loss.network.normalizing_layers() if is_needed else []
+        rolling = [tensor for layer in layers for tensor in (layer.rolling_mean, layer.rolling_variance)]
+        before = torch.cat(rolling) if rolling else None
+        yield
+        if before is not None:
+            kept = (1 - ROLLING_MOMENTUM) ** (options.subdivisions // self.size)
+            added = (torch.cat(rolling) - kept * before) * kept ** (self.size - 1 - self.rank)
+            merged = kept**self.size * before + self.total(added)
+            for tensor, values in zip(rolling, merged.split([len(tensor) for tensor in rolling]), strict=True):
+                tensor.copy_(values)
+
+
+class _Mean(torch.autograd.Function):
+    """Over all processes."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        values = values / dist.get_world_size()
+        dist.all_reduce(values)
+        return values
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _Mean.forward(context, gradient.contiguous())
+
+
+_mean_over_processes: Callable[[Tensor], Tensor] = _Mean.apply
+
+
+def _pooled_batch_norm(
+    x: Tensor, rolling_mean: Tensor, rolling_variance: Tensor, scale: Tensor, bias: Tensor
+) -> Tensor:
+    """nn.SyncBatchNorm would do, but runs on GPUs only."""
+    mean = _mean_over_processes(x.float().mean((0, 2, 3)))
+    centred = x - mean[:, None, None]
+    variance = _mean_over_processes(centred.square().mean((0, 2, 3)))
+    count = x.numel() // x.shape[1] * dist.get_world_size()
+    rolling_mean.lerp_(mean.detach(), ROLLING_MOMENTUM)
+    rolling_variance.lerp_(variance.detach() * count / (count - 1), ROLLING_MOMENTUM)
+    factor = scale * (variance + TRAINING_EPSILON).rsqrt()
+    return torch.addcmul(bias[:, None, None], centred, factor[:, None, None]).to(x.dtype)

@@ -1,0 +1,62 @@
+"""Keeps the trainer supplied with batches: drawn ahead on the host, and rendered on the device."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..augment.classifier_rendering import render_crops
+from ..augment.classifier_sampling import Cropper
+from ..augment.detector_rendering import Paint, render
+from ..augment.detector_sampling import Augmenter
+from ..augment.pixel_pool import PixelPool
+from ..cfg.graph import Graph
+from ..data.cache import PictureCache
+from ..utils.prefetch import map_ahead
+from .schedule import SAMPLES, ClassifierSizes, Sizes
+
+Batch = tuple[Tensor, Tensor]  # images and truths
+
+
+class Batches:
+    def __init__(self, batches: Iterator[Batch]) -> None:
+        self._batches = batches
+        self._ready: Batch | None = None
+
+    def take(self) -> Batch:
+        batch, self._ready = self._ready or next(self._batches), None
+        return batch
+
+    def prepare_next(self) -> None:
+        self._ready = self._ready or next(self._batches, None)
+
+
+class Feed:
+    def __init__(
+        self, graph: Graph, pictures: PictureCache, pool: PixelPool, sizes: Sizes | ClassifierSizes, seed: int
+    ) -> None:
+        self.paint: Paint | None = None
+        self._graph, self._pictures, self._pool, self._sizes, self._seed = graph, pictures, pool, sizes, seed
+        self._augmenter = Cropper(graph, pictures) if graph.is_classifier else Augmenter(graph, pictures, pool.admits)
+
+    def batches(self, iterations: range, passes: list[range]) -> Batches:
+        wanted = ((iteration, place) for iteration in iterations for places in passes for place in places)
+        samples = map_ahead(self._sample, wanted, ahead=sum(map(len, passes)), is_quick=self._has_all_pictures)
+        return Batches(self._render(list(islice(samples, len(places)))) for _ in iterations for places in passes)
+
+    def _has_all_pictures(self, _: object) -> bool:
+        """Then a sample is only arithmetic, which threads make twice as slow."""
+        return self._pool.lasting_pictures + len(self._pictures.unreadable) >= len(self._pictures.dataset)
+
+    def _sample(self, which: tuple[int, int]) -> Any:
+        iteration, place = which
+        random = np.random.default_rng([self._seed, iteration, SAMPLES, place])
+        return self._augmenter.sample(self._sizes.at(iteration), random)
+
+    def _render(self, samples: list[Any]) -> Batch:
+        graph, pool = self._graph, self._pool
+        if graph.is_classifier:
+            return render_crops(samples, graph.input.channels, pool.device)
+        return render(samples, graph.input.channels, graph.dialect.crops_to_augment, pool.device, pool, self.paint)

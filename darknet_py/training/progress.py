@@ -1,0 +1,75 @@
+"""A bar on a terminal, and Darknet's log lines in a pipe."""
+
+import math
+import sys
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from ..utils.files import discard_stdout
+from .history import Record
+
+
+class Wording(NamedTuple):
+    score: str
+    chart_label: str
+    loss_line: str
+    score_line: str
+    best_line: str
+
+
+DETECTOR_WORDING = Wording(
+    "mAP",
+    "mAP@0.5",
+    " {iteration}: {loss:f}, {average_loss:f} avg loss",
+    "\n mean_average_precision (mAP@0.50) = {:f} ",
+    "New best mAP!",
+)
+CLASSIFIER_WORDING = Wording(
+    "top-1",
+    "top-1 accuracy",
+    "{iteration}, {epochs:.3f}: {loss:f}, {average_loss:f} avg",
+    "\n accuracy top1 = {:f} ",
+    "New best top-1!",
+)
+
+
+class Progress:
+    def __init__(self, done: int, total: int, latest_score: float, wording: Wording, epoch: int) -> None:
+        """A `total` of 0 has no end. `epoch` is the number of training pictures."""
+        self.shows_bar = sys.stdout.isatty()
+        self.lost_reader = False  # as when Ctrl-C also ends the `tee` behind the pipe
+        self._total, self._latest_score, self._wording, self._epoch = total, latest_score, wording, epoch
+        self._pace = self._loss = math.nan
+        self._bar = tqdm(initial=done, total=total or None, disable=not self.shows_bar, file=sys.stdout)
+
+    def iteration(self, record: Record, seen: int) -> None:
+        self._pace = record.seconds if math.isnan(self._pace) else 0.95 * self._pace + 0.05 * record.seconds
+        self._loss = record.average_loss
+        self._describe()
+        self._bar.update()
+        hours = self._pace * (self._total - record.iteration) / 3600 if self._total else math.inf
+        self._log(
+            self._wording.loss_line.format(**record._asdict(), epochs=seen / self._epoch)
+            + f", {record.rate:f} rate, {record.seconds:f} seconds, {seen} images, {hours:f} hours left"
+        )
+
+    def score(self, value: float, is_best: bool) -> None:
+        self._latest_score = value
+        self._describe()
+        self._log(self._wording.score_line.format(value) + f"\n{self._wording.best_line}" * is_best)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _describe(self) -> None:
+        score = "" if math.isnan(self._latest_score) else f", {self._wording.score} {self._latest_score:.1%}"
+        self._bar.set_postfix_str(f"loss {self._loss:.4g}{score}", refresh=False)
+
+    def _log(self, line: str) -> None:
+        try:
+            if not self.shows_bar:
+                print(line, flush=True)
+        except BrokenPipeError:
+            discard_stdout()
+            self.lost_reader = True

@@ -1,0 +1,1 @@
+"""The official models, and their download."""
