@@ -18,12 +18,13 @@ shapes: $(VENV)/.has-test
 	cp build/shapes/shapes.names weights/shapes.names
 
 test: $(VENV)/.has-test $(VENV)/opencv5
-	DARKNET_OPENCV5=$(abspath $(VENV))/opencv5 $(RUN) pytest -q
+	DARKNET_OPENCV5=$(abspath $(VENV))/opencv5 $(RUN) pytest -q -n auto --maxprocesses 8
 
 lint: $(VENV)/.has-lint
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 bench: $(VENV)/.has-bench
 	$(RUN) benchmarks.latency

@@ -21,7 +21,7 @@ TINY = [SHARED / f"models/tiny-classifier/tiny.{suffix}" for suffix in ("cfg", "
 CELLS = ("RBC", "WBC", "Platelets")
 OURS = [sys.executable, "-m", "darknet_py"]
 ON_CPU = ["--device", "cpu"]
-PICTURES, PER_CLASS = 100, 200
+IMAGES, PER_CLASS = 100, 200
 
 
 def darknets():
@@ -49,10 +49,10 @@ def write_data(folder, labels, **lists):
 
 def classify(folder):
     Image.fromarray(photo((500, 375))).save(Path(folder, "photo.jpg"), quality=90)
-    for count in (1, PICTURES, 10 * PICTURES):
+    for count in (1, IMAGES, 10 * IMAGES):
         write_data(folder, TINY[2].read_text().splitlines(), valid=["photo.jpg"] * count)
         times = {"darknet_py": timed(folder, *OURS, "classify", *TINY[:2], "valid.list", *ON_CPU)[0]}
-        for name, program in darknets() if count <= PICTURES else ():
+        for name, program in darknets() if count <= IMAGES else ():
             times[name] = timed(folder, *program, "predict", "net.data", *TINY[:2], stdin="photo.jpg\n" * count)[0]
         print(f"tiny, {count} JPEGs, whole process:", ", ".join(f"{name} {each:.2f} s" for name, each in times.items()))
 
@@ -67,13 +67,13 @@ def train(folder):
         Path(folder, "net.cfg").write_text(re.sub(r"(?m)^max_batches *=.*", f"max_batches={iterations}", cfg))
         log = timed(folder, *program, "train", "net.data", "net.cfg", *ON_CPU * (program is OURS))[1]
         seconds = statistics.median(map(float, re.findall(r"rate, (\S+) seconds", log)))
-        print(f"tiny, an iteration of 16 pictures: {name} {seconds:.2f} s", flush=True)
+        print(f"tiny, an iteration of 16 images: {name} {seconds:.2f} s", flush=True)
 
 
 def cut_cells(folder, which):
-    """Up to PER_CLASS boxes of each class in the blood-cell photos, as pictures of their own."""
+    """Up to PER_CLASS boxes of each class in the blood-cell photos, as images of their own."""
     dataset, paths = read_dataset(str(SHARED / f"data/bccd/{which}.txt"), len(CELLS), PJREDDIE), {}
-    for index, path in enumerate(dataset.pictures):
+    for index, path in enumerate(dataset.images):
         with Image.open(path) as image:
             for class_id, *box in dataset.labels(index):
                 x, y, width, height = (value * side for value, side in zip(box, image.size * 2, strict=True))

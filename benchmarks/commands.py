@@ -1,4 +1,4 @@
-"""Whole processes beside Darknet and OpenCV 4: python -m benchmarks.commands [start | pictures | nets]...
+"""Whole processes beside Darknet and OpenCV 4: python -m benchmarks.commands [start | images | nets]...
 
 DARKNET_PROGRAM names AlexeyAB's `darknet`, built with AVX and OpenMP. Without it, its column stays empty.
 """
@@ -73,12 +73,12 @@ def start(folder):
     row("`info`, yolov3", [([*CLI, "info", ROOT / "cfgs/yolov3.cfg"], folder)], 9)
     row("`import torch` alone", [(["-c", "import torch"], folder)], 9)
     listed(folder, ["photo.jpg"], 1)
-    row("`detect`, one picture", detecting(folder, "yolov4-tiny", 416), 9)
+    row("`detect`, one image", detecting(folder, "yolov4-tiny", 416), 9)
     for name, side in (("yolov4-tiny", 416), ("yolov4", 608)):
         row(f"`export`, {name}", [([*CLI, "export", *prepare(name, side, folder)[:2], f"{name}.onnx"], folder)])
 
 
-def pictures(folder):
+def images(folder):
     """Each job also at ten times the size, which the peers are spared."""
     photos = sorted((SHARED / "data/coco-sample").rglob("*.jpg")) or ["photo.jpg"]
     Image.fromarray(photo((6000, 4000))).save(Path(folder, "large.jpg"), quality=90)
@@ -104,13 +104,13 @@ def nets(folder):
         runs = detecting(folder, name, side)
         for count in (1, 20):
             listed(folder, ["photo.jpg"], count)
-            row(f"`detect`, {name}, {count} picture{'s' * (count > 1)}", runs)
+            row(f"`detect`, {name}, {count} image{'s' * (count > 1)}", runs)
 
 
 if __name__ == "__main__":
     print(f"{machine()}\n\n| Process | darknet_py | Darknet | OpenCV 4 |\n|---|---|---|---|")
-    for group in sys.argv[1:] or ["start", "pictures", "nets"]:
+    for group in sys.argv[1:] or ["start", "images", "nets"]:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["XDG_CACHE_HOME"] = scratch
             Image.fromarray(photo()).save(Path(scratch, "photo.jpg"), quality=90)
-            {"start": start, "pictures": pictures, "nets": nets}[group](scratch)
+            {"start": start, "images": images, "nets": nets}[group](scratch)

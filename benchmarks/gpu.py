@@ -14,7 +14,7 @@ from itertools import repeat
 import torch
 
 import darknet_py
-from darknet_py.backends.eager.backend import Program
+from darknet_py.backends.eager.backend import EagerBackend
 from darknet_py.backends.rewrite import rewrite
 from darknet_py.backends.triton import OPT_IN
 from darknet_py.cfg.graph import read_graph
@@ -70,7 +70,7 @@ def network(folder):
     ratios = []
     for name, side, cfg, weights in models(folder):
         graph = read_graph(cfg, weights)
-        program = Program(rewrite(graph), read_weights(weights, graph), torch.device(DEVICE), torch.float16)
+        program = EagerBackend(rewrite(graph), read_weights(weights, graph), torch.device(DEVICE), torch.float16)
         for batch in (1, 32):
             images = to_batch([photo((side, side))] * batch, graph, program.device)[0].half()
             torch.compiler.reset()
@@ -111,12 +111,12 @@ def accuracy(folder):
         (SHARED / "data/coco-sample/valid.txt", find("yolov4-tiny.cfg"), find("yolov4-tiny.weights")),
         (BCCD / "valid.txt", BCCD / "yolo-fastest-bccd.cfg", BCCD / "yolo-fastest-bccd.weights"),
     ]
-    for pictures, cfg, weights in jobs:
+    for images, cfg, weights in jobs:
         for precision, path in (("fp32", "default"), *(("fp16", path) for path in PATHS if not IS_TRIAL)):
             take_path(path)
             found = darknet_py.Detector(cfg, weights, device=DEVICE, precision=precision, threshold=THRESHOLD)
             found.warm_up()
-            dataset = read_dataset(str(pictures), found.graph.classes, found.graph.dialect)
+            dataset = read_dataset(str(images), found.graph.classes, found.graph.dialect)
             mean = evaluate(found, dataset, fail).average_precisions().mean()
             print(f"{cfg.stem}, {precision}, {path}: mAP@0.5 {mean:.4f}", flush=True)
 

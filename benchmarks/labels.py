@@ -10,22 +10,22 @@ from PIL import Image
 from .commands import CLI, row
 from .models import machine
 
-PICTURES, CLASSES = 100_000, 80
+IMAGES, CLASSES = 100_000, 80
 
 
 def write_data_set(folder):
-    """Seven boxes a picture on average, as in COCO."""
-    r, picture = random.Random(0), io.BytesIO()
-    Image.effect_noise((64, 48), 40).save(picture, "JPEG")
+    """Seven boxes an image on average, as in COCO."""
+    r, image = random.Random(0), io.BytesIO()
+    Image.effect_noise((64, 48), 40).save(image, "JPEG")
     folder.mkdir()
-    for number in range(PICTURES):
+    for number in range(IMAGES):
         boxes = (
             [r.uniform(0.2, 0.8), r.uniform(0.2, 0.8), r.uniform(0.02, 0.4), r.uniform(0.02, 0.4)]
             for _ in range(r.randint(1, 13))
         )
         rows = (f"{r.randrange(CLASSES)} {x:f} {y:f} {w:f} {h:f}\n" for x, y, w, h in boxes)
         (folder / f"{number}.txt").write_text("".join(rows))
-        (folder / f"{number}.jpg").write_bytes(picture.getvalue())
+        (folder / f"{number}.jpg").write_bytes(image.getvalue())
 
 
 def main():

@@ -1,4 +1,4 @@
-"""The models and the picture that the benchmarks use."""
+"""The models and the image that the benchmarks use."""
 
 import os
 import re

@@ -1,6 +1,6 @@
 """mAP@0.5 at each precision: python -m benchmarks.precision
 
-No picture is scored by an int8 model that was calibrated on it. BCCD's is calibrated on its training list. The COCO
+No image is scored by an int8 model that was calibrated on it. BCCD's is calibrated on its training list. The COCO
 sample has none, so each half of it is scored by a model calibrated on the other.
 """
 
@@ -23,10 +23,10 @@ JOBS = [
 
 
 def mean_precision(detectors, dataset):
-    """The detectors take the pictures in turn."""
+    """The detectors take the images in turn."""
     matches = [
-        match(detectors[index % len(detectors)](picture), dataset.labels(index))
-        for index, picture in enumerate(dataset.pictures)
+        match(detectors[index % len(detectors)](image), dataset.labels(index))
+        for index, image in enumerate(dataset.images)
     ]
     return np.mean(summarize(matches, dataset.counts(len(detectors[0].names))).average_precisions())
 
@@ -41,7 +41,7 @@ def row(cfg, weights, data, calibration):
 
     fp32 = load("fp32")
     dataset, _ = read_data_file(data).validation(fp32.graph)
-    sets = [calibration] if calibration else [dataset.pictures[1::2], dataset.pictures[::2]]
+    sets = [calibration] if calibration else [dataset.images[1::2], dataset.images[::2]]
     exact, *others = (
         mean_precision(detectors, dataset)
         for detectors in ([fp32], [load("bf16")], [load("int8", each) for each in sets])
@@ -51,7 +51,7 @@ def row(cfg, weights, data, calibration):
 
 
 def main():
-    print(f"{machine()}\n\n| Net | Pictures | fp32 | bf16 | int8 |\n|---|---|---|---|---|")
+    print(f"{machine()}\n\n| Net | Images | fp32 | bf16 | int8 |\n|---|---|---|---|---|")
     for job in JOBS:
         if all(path and path.exists() for path in job[:3]):
             row(*job)

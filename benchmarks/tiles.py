@@ -32,12 +32,12 @@ def mosaic(photos, rng):
     return np.asarray(canvas), labels.astype(np.float32)
 
 
-def score(title, detector, pictures):
+def score(title, detector, images):
     start = time.perf_counter()
-    results = detector([pixels for pixels, _ in pictures])
+    results = detector([pixels for pixels, _ in images])
     seconds = time.perf_counter() - start
-    classes = np.concatenate([labels[:, 0] for _, labels in pictures]).astype(int)
-    matches = [match(found, labels) for found, (_, labels) in zip(results, pictures, strict=True)]
+    classes = np.concatenate([labels[:, 0] for _, labels in images]).astype(int)
+    matches = [match(found, labels) for found, (_, labels) in zip(results, images, strict=True)]
     evaluation = summarize(matches, np.bincount(classes, minlength=len(detector.names)))
     hits = np.concatenate(evaluation.overlaps_over(0.25)) > 0
     mean = evaluation.average_precisions()[evaluation.truths > 0].mean()
@@ -52,7 +52,7 @@ def main():
         return
     plain = Detector(*model, threshold=THRESHOLD)
     dataset = read_dataset(str(SHARED / "data/coco-sample/valid.txt"), len(plain.names), plain.graph.dialect)
-    photos = [(plain.read(path), dataset.labels(index)) for index, path in enumerate(dataset.pictures)]
+    photos = [(plain.read(path), dataset.labels(index)) for index, path in enumerate(dataset.images)]
     large = mosaic(photos, np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 0))
     print(f"{machine()}\n{len(photos)} photos, {len(large[1])} objects, {WIDTH}x{len(large[0])} pixels\n")
     print("| yolov4-tiny on | mAP@0.5 of the classes present | Recall at 0.25 | Precision at 0.25 | Seconds |")

@@ -84,7 +84,7 @@ def yolov1(folder):
 
 
 def scale(folder):
-    """Many pictures, as links to a few."""
+    """Many images, as links to a few."""
     data = shapes.write(Path(folder), 100, 1, (640, 480))
     for count in (10_000, 100_000):
         for number in range(count):
@@ -94,7 +94,7 @@ def scale(folder):
         for iterations in (1, 300):
             command = ["-m", "darknet_py", "train", data, ROOT / "cfgs/shapes.cfg", "--cache", 500]
             seconds, megabytes = measure([*command, "--max-batches", iterations], folder)
-            print(f"{count:,} pictures, a 500 MB cache, {iterations} iterations: {seconds:.1f} s, {megabytes:,.0f} MB")
+            print(f"{count:,} images, a 500 MB cache, {iterations} iterations: {seconds:.1f} s, {megabytes:,.0f} MB")
 
 
 if __name__ == "__main__":

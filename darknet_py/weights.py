@@ -85,13 +85,13 @@ def file_chunks(graph: Graph, weights: Weights) -> Iterator[bytes | memoryview]:
             yield np.ascontiguousarray(values, "<f4").data
 
 
-def read_sound_weights(path: StrPath, graph: Graph) -> Weights:
+def read_valid_weights(path: StrPath, graph: Graph) -> Weights:
     weights = read_weights(path, graph)
-    require_sound(path, graph, weights)
+    require_valid(path, graph, weights)
     return weights
 
 
-def require_sound(path: StrPath, graph: Graph, weights: Weights) -> None:
+def require_valid(path: StrPath, graph: Graph, weights: Weights) -> None:
     for layer, arrays in zip(graph.layers, weights.layers, strict=True):
         for name, values in arrays.items():
             floor = -layer.dialect.epsilons[0] if name == "rolling_variance" else np.finfo(np.float32).min

@@ -19,8 +19,8 @@ def colour(draw: random.Random, brightness: tuple[float, float]) -> tuple[int, .
     )
 
 
-def picture(draw: random.Random, width: int, height: int) -> tuple[Image.Image, list[str]]:
-    """A picture and its label lines."""
+def draw_scene(draw: random.Random, width: int, height: int) -> tuple[Image.Image, list[str]]:
+    """An image and its label lines."""
     width, height = width * OVERSAMPLING, height * OVERSAMPLING
     backdrop, ink = draw.sample([(0.05, 0.4), (0.65, 1.0)], 2)
     patches = Image.new("RGB", (5, 4))
@@ -54,7 +54,7 @@ def write(folder: Path, train: int, valid: int, size: tuple[int, int] = (256, 19
     for part, count in (("train", train), ("valid", valid)):
         names = [f"images/{part}-{number}.jpg" for number in range(count)]
         for name in names:
-            image, labels = picture(random.Random(name), *size)
+            image, labels = draw_scene(random.Random(name), *size)
             image.save(folder / name, quality=90)
             (folder / name).with_suffix(".txt").write_text("".join(f"{line}\n" for line in labels))
         (folder / f"{part}.txt").write_text("".join(f"{name}\n" for name in names))

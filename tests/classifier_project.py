@@ -21,18 +21,18 @@ def classifier_cfg(classes=3, ending=None, width=16, height=16, channels=3, **ne
 
 
 def pattern(kind, random):
-    """Stripes or checks of any two colours, in a picture of any shape."""
+    """Stripes or checks of any two colours, in an image of any shape."""
     y, x = np.indices(random.integers(20, 30, 2)) // 4
     is_light = {"rows": y, "columns": x, "checks": x + y}[kind] % 2
     return np.where(is_light[..., None], random.integers(150, 256, 3), random.integers(0, 100, 3)).astype(np.uint8)
 
 
-def write_data(pictures, labels, valid=None, **keys):
-    """In the working directory. `pictures` maps paths to pixels."""
-    for path, pixels in (pictures | (valid or {})).items():
+def write_data(images, labels, valid=None, **keys):
+    """In the working directory. `images` maps paths to pixels."""
+    for path, pixels in (images | (valid or {})).items():
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path)
-    for name, lines in {"train.list": pictures, "valid.list": valid or pictures, "labels.list": labels}.items():
+    for name, lines in {"train.list": images, "valid.list": valid or images, "labels.list": labels}.items():
         Path(name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     keys = {"classes": len(labels), "train": "train.list", "valid": "valid.list", "labels": "labels.list"} | keys
     Path("net.data").write_text("".join(f"{key}={value}\n" for key, value in keys.items()))

@@ -10,7 +10,7 @@ from darknet_py import Detector
 from .support import conv, net, noise, write_model, yolo
 
 LABEL = "0 0.5 0.5 0.25 0.5\n1 0.25 0.5 0.25 0.25\n"
-PICTURES = [f"images/{name}.png" for name in "abcd"]
+IMAGES = [f"images/{name}.png" for name in "abcd"]
 COMMANDS = {
     "detect": ("detect", "net.cfg", "net.weights", "list.txt", "--names", "obj.names", "-out", "out.json"),
     "map": ("map", "obj.data", "net.cfg", "net.weights"),
@@ -39,10 +39,10 @@ def replace_in(name, old, new):
 def project(cli):
     """A clean model and data set in the working directory."""
     write_model(Path(), project_cfg())
-    write({name.replace(".png", ".txt"): LABEL for name in PICTURES})
+    write({name.replace(".png", ".txt"): LABEL for name in IMAGES})
     write({"obj.data": "classes=2\ntrain=list.txt\nnames=obj.names\n", "obj.names": "cat\ndog\n"})
-    write({"list.txt": "\n".join(PICTURES) + "\n"})
-    for seed, name in enumerate(PICTURES):
+    write({"list.txt": "\n".join(IMAGES) + "\n"})
+    for seed, name in enumerate(IMAGES):
         Image.fromarray(noise(seed=seed)).save(name)
 
 
@@ -50,10 +50,10 @@ def project(cli):
 def results(cli, project):
     """What detect, map, train and the API make of the working directory, without any path in it."""
 
-    def run(first_picture=PICTURES[0]):
+    def run(first_image=IMAGES[0]):
         printed = {name: cli(*words) for name, words in COMMANDS.items()}
         assert all(status == 0 for status, _, _ in printed.values()), printed
-        found = Detector("net.cfg", "net.weights", names="obj.names")(first_picture)
+        found = Detector("net.cfg", "net.weights", names="obj.names")(first_image)
         assert len(found)
         return {
             "detect": [frame["objects"] for frame in json.loads(Path("out.json").read_text(encoding="utf-8"))],

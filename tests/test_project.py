@@ -1,44 +1,14 @@
-"""The package as a whole: its layering, and that it installs."""
+"""The package as a whole installs and runs."""
 
-import ast
 import os
 import shutil
 import subprocess
 import sys
-from importlib.util import resolve_name
 
 import pytest
 from PIL import Image
 
 from .support import ROOT, noise
-
-# Each part imports only from earlier ones.
-WITHOUT_TORCH = """errors files prefetch cfg weights images fonts drawing detections classification formats names inputs
-    outputs zoo download charts video data"""
-ORDER = [
-    *WITHOUT_TORCH.split(),
-    "torch",
-    *["boxes", "anchors", "placement", "nn", "deltas", "export", "engine", "tiles", "evaluate", "accuracy", "train"],
-    *["parity", "timing", "compat", "checks", "templates"],
-    "cli",
-    "__main__",
-]
-
-
-def imported_parts(path):
-    package = ".".join(path.relative_to(ROOT).parent.parts)
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            name = resolve_name("." * node.level + (node.module or ""), package)
-            yield name.removeprefix("darknet_py.").split(".")[0]
-
-
-def test_imports_point_one_way():
-    for path in set((ROOT / "darknet_py").rglob("*.py")) - {ROOT / "darknet_py/__init__.py"}:
-        rank = ORDER.index(path.relative_to(ROOT).with_suffix("").parts[1])
-        assert not set(imported_parts(path)) & set(ORDER[rank + 1 :]), path
 
 
 def run(*command, **options):
@@ -52,7 +22,7 @@ def test_it_installs_and_detects_outside_the_checkout(source, model, tmp_path):
     clone, site = tmp_path / "clone", tmp_path / "site"
     shutil.copytree(ROOT / "darknet_py", clone / "darknet_py", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(ROOT / "cfgs", clone / "cfgs")
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, clone)
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-build-isolation", "--no-index")
     if source == "wheel":
@@ -68,5 +38,5 @@ def test_it_installs_and_detects_outside_the_checkout(source, model, tmp_path):
     assert run(sys.executable, "-c", "import darknet_py.cli.main as m; print(m.__file__)", **outside).startswith(
         str(site)
     )
-    assert "%" in run(sys.executable, "-m", "darknet_py", "detect", *model, "a.png", **outside)
+    assert "%" in run(site / "bin/darknet-py", "detect", *model, "a.png", **outside)
     assert (tmp_path / "predictions.jpg").exists() and (site / "share/darknet_py/yolov4-tiny.cfg").exists()

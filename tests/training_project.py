@@ -6,7 +6,7 @@ from PIL import Image
 
 from darknet_py.augment.detector_sampling import Augmenter
 from darknet_py.cfg.graph import read_graph
-from darknet_py.data.cache import PictureCache
+from darknet_py.data.cache import ImageCache
 from darknet_py.data.dataset import read_dataset
 from examples import shapes
 
@@ -53,7 +53,7 @@ def draw(tmp_path):
         (tmp_path / "a.txt").write_text(label)
         (tmp_path / "list.txt").write_text("a.png")
         graph = read_graph(write_cfg(tmp_path, net(*SIZE, channels, **net_keys) + conv(14) + (head or yolo(jitter=0))))
-        run.cache = PictureCache(read_dataset(str(tmp_path / "list.txt"), 2, graph.dialect), channels, budget)
+        run.cache = ImageCache(read_dataset(str(tmp_path / "list.txt"), 2, graph.dialect), channels, budget)
         augmenter = Augmenter(graph, run.cache)
         return [augmenter.sample(SIZE, np.random.default_rng(seed)) for seed in range(count)]
 

@@ -53,7 +53,7 @@ def _resampled(crops: list[Crop], size: Size, channels: int, device: torch.devic
 
 
 def _normalised(crop: Crop) -> np.ndarray:
-    """The crop's matrix, for a picture whose edges are at -1 and 1."""
+    """The crop's matrix, for an image whose edges are at -1 and 1."""
     sides = np.array(crop.pixels.shape[1::-1])
     matrix: np.ndarray = crop.matrix * (2 / sides[:, None])
     matrix[:, 2] += 1 / sides - 1

@@ -1,4 +1,4 @@
-"""Draws the crop and the mixing of each of a classifier's training pictures. The pixels are left to the device."""
+"""Draws the crop and the mixing of each of a classifier's training images. The pixels are left to the device."""
 
 import math
 from typing import NamedTuple, cast
@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from ..cfg.graph import Graph
-from ..data.cache import PictureCache
-from ..data.classified import ClassifiedPictures
+from ..data.cache import ImageCache
+from ..data.classified import ClassifiedImages
 from ..utils.arrays import Floats, Pixels
 from .detector_sampling import (
     CUTMIX,
@@ -49,10 +49,10 @@ class CropSample(NamedTuple):
 
 
 class Cropper:
-    def __init__(self, graph: Graph, pictures: PictureCache) -> None:
+    def __init__(self, graph: Graph, images: ImageCache) -> None:
         for problem in augmentation_problems(graph):
             raise problem
-        self._pictures, self._dataset = pictures, cast(ClassifiedPictures, pictures.dataset)
+        self._images, self._dataset = images, cast(ClassifiedImages, images.dataset)
         self._options, self._dialect, self._width = graph.training, graph.dialect, graph.input.width
         options = self._options
         self._mixings = [CUTMIX] * options.cutmix + [MOSAIC] * options.mosaic
@@ -63,7 +63,7 @@ class Cropper:
         options, (width, height) = self._options, size
         is_mixed = self._mixings and random.random() < 0.5
         patches = _patches(self._mixings[random.integers(len(self._mixings))], size, random) if is_mixed else []
-        sources = [self._pictures[int(random.integers(len(self._dataset)))] for _ in range(1 + len(patches))]
+        sources = [self._images[int(random.integers(len(self._dataset)))] for _ in range(1 + len(patches))]
         truth, *others = (self._dataset.truth(source.labels, options.label_smooth_eps) for source in sources)
         shares = [opacity * (box[2] - box[0]) * (box[3] - box[1]) / (width * height) for box, opacity in patches]
         truth = truth + sum(share * (other - truth) for share, other in zip(shares, others, strict=True))
@@ -72,7 +72,7 @@ class Cropper:
         return CropSample(size, crops, patches, _USUAL_BLUR if blur == 1 else blur, truth)
 
     def _crop(self, pixels: Pixels, size: Size, random: np.random.Generator) -> Crop:
-        """A turned square of the scaled picture, on black. It is squeezed if the net is not square."""
+        """A turned square of the scaled image, on black. It is squeezed if the net is not square."""
         options, side, (height, width) = self._options, max(size), pixels.shape[:2]
         aspect = random_factor(options.aspect or 1, random)
         least, most = self._short_sides(size[0])
@@ -92,7 +92,7 @@ class Cropper:
         return Crop(pixels, matrix, random_colour(options, random))
 
     def _short_sides(self, width: int) -> list[int]:
-        """The least and the most that a picture's shorter side is scaled to."""
+        """The least and the most that an image's shorter side is scaled to."""
         options = self._options
         sides = [options.min_crop or self._width, options.max_crop or 2 * self._width]
         if self._dialect.varies_classifier_size:
@@ -119,7 +119,7 @@ def _patches(mixing: int, size: Size, random: np.random.Generator) -> list[Patch
 def _cut_out(pixels: Pixels, matrix: np.ndarray, size: Size) -> Pixels:
     """A photo far larger than the net is resampled here, to bound a batch's memory."""
     depth = pixels.shape[2]
-    mode = "CMYK" if depth == 4 else "L"  # Pillow would copy an RGBA picture, to multiply its alpha in
+    mode = "CMYK" if depth == 4 else "L"  # Pillow would copy an RGBA image, to multiply its alpha in
     image = Image.frombuffer(mode, pixels.shape[1::-1], np.ascontiguousarray(pixels), "raw", mode, 0, 1)
     between_centres = matrix.copy()  # Pillow's pixels have their centres at halves
     between_centres[:, 2] += 0.5 - matrix[:, :2].sum(1) / 2

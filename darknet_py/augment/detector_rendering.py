@@ -13,7 +13,9 @@ from .pixel_pool import PixelPool
 _PIXELS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}  # on a CPU the steps should stay in its cache
 _BACKGROUND_KERNEL = 17
 _TRUTH_ROWS_STEP = 8  # few distinct shapes, and little padding
-Paint = Callable[[Sequence[Sample], bool, PixelPool, Tensor], bool]  # a faster way to fill the images, if it can
+AugmentKernel = Callable[
+    [Sequence[Sample], bool, PixelPool, Tensor], bool
+]  # a faster way to fill the images, if it can
 
 
 def render(
@@ -22,19 +24,19 @@ def render(
     saturating: bool,
     device: torch.device,
     pool: PixelPool | None = None,
-    paint: Paint | None = None,
+    augment_kernel: AugmentKernel | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Channels-last images in 0..1, and their padded truths. `saturating` picks AlexeyAB's 8-bit colour limits."""
     pool = pool or PixelPool(device)
     height, width = len(samples[0].tiles[0].y.first), len(samples[0].tiles[0].x.first)
     images = torch.empty(len(samples), channels, height, width, device=device, memory_format=torch.channels_last)
-    if not (paint and paint(samples, saturating, pool, images)):
-        _paint(samples, saturating, pool, images)
+    if not (augment_kernel and augment_kernel(samples, saturating, pool, images)):
+        _augment(samples, saturating, pool, images)
     rows = -(-max(len(sample.truths) for sample in samples) // _TRUTH_ROWS_STEP) * _TRUTH_ROWS_STEP
     return images, _padded([sample.truths for sample in samples], rows, device)
 
 
-def _paint(samples: Sequence[Sample], saturating: bool, pool: PixelPool, images: Tensor) -> None:
+def _augment(samples: Sequence[Sample], saturating: bool, pool: PixelPool, images: Tensor) -> None:
     _, channels, height, width = images.shape
     step = max(1, _PIXELS_AT_ONCE[pool.device.type] // (height * width))
     for start in range(0, len(samples), step):

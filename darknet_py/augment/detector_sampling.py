@@ -1,4 +1,4 @@
-"""Draws each training picture's augmentation and moves its labels. The pixels are left to the device."""
+"""Draws each training image's augmentation and moves its labels. The pixels are left to the device."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..cfg.graph import Graph
-from ..cfg.layers.heads import Detection, HeadLearning
+from ..cfg.layers.heads import Detection, HeadTrainOptions
 from ..cfg.training import Training, TrainingSpec
-from ..data.cache import PictureCache, Source
+from ..data.cache import ImageCache, Source
 from ..errors import DarknetError
 from ..utils.arrays import Floats, Pixels
 
@@ -26,7 +26,7 @@ class Axis(NamedTuple):
     first: np.ndarray  # the two neighbours' indices
     second: np.ndarray
     share: Floats  # the second's
-    cover: Floats  # how much is picture rather than fill
+    cover: Floats  # how much is image rather than fill
     weight: Floats  # in the blend of a sample's tiles
 
     def moved(self, shift: int, start: int, stop: int) -> "Axis":
@@ -75,12 +75,12 @@ class _View(NamedTuple):
 
 class Augmenter:
     def __init__(
-        self, graph: Graph, pictures: PictureCache, stays_whole: Callable[[Pixels], bool] = lambda _: False
+        self, graph: Graph, images: ImageCache, stays_whole: Callable[[Pixels], bool] = lambda _: False
     ) -> None:
-        """`stays_whole` tells the pictures that the device keeps, which it would be a waste to cut down."""
-        self._pictures, self._stays_whole = pictures, stays_whole
+        """`stays_whole` tells the images that the device keeps, which it would be a waste to cut down."""
+        self._images, self._stays_whole = images, stays_whole
         self._options = graph.training
-        self._head = cast(HeadLearning, graph.heads[-1].learning)
+        self._head = cast(HeadTrainOptions, graph.heads[-1].train_options)
         self._is_v1 = isinstance(graph.heads[-1], Detection)
         self._dialect = graph.dialect
         self._letterbox = graph.letterbox and graph.dialect.crops_to_augment
@@ -106,7 +106,7 @@ class Augmenter:
 
     def _tile(self, size: tuple[int, int], random: np.random.Generator, corner: tuple[int, int] | None = None) -> Tile:
         options = self._options
-        source = self._pictures[int(random.integers(len(self._pictures.dataset)))]
+        source = self._images[int(random.integers(len(self._images.dataset)))]
         lengths = source.pixels.shape[1::-1]
         flip = options.flip and random.random() < 0.5
         fill, overhang, smallest = source.mean, (0, 0, 0, 0), 1 / np.array(size)
@@ -149,13 +149,13 @@ class Augmenter:
         if self._letterbox:
             filled = np.array(size)[:, None] * max(np.array(lengths) / size)
             margins = np.trunc(margins - (filled - sides) / 2)
-        if corner and random.random() < 0.5:  # push the picture to the mosaic's outer corner
+        if corner and random.random() < 0.5:  # push the image to the mosaic's outer corner
             margins = margins.sum(1, keepdims=True) * np.array([[side, 1 - side] for side in corner])
         is_empty = (margins.sum(1) >= lengths).any() or (margins[:, 0] >= lengths).any()
         return np.zeros((2, 2), np.int64) if is_empty else np.array(margins, np.int64)
 
     def _placed(self, lengths: tuple[int, ...], size: tuple[int, int], random: np.random.Generator) -> list[_View]:
-        """The whole picture, with jittered proportions, somewhere on grey."""
+        """The whole image, with jittered proportions, somewhere on grey."""
         width, height = np.array(lengths) * (1 + random.uniform(-1, 1, 2) * self._head.jitter)
         placed = (size[1] * width / height, size[1]) if width < height else (size[0], size[0] * height / width)
         views = []
@@ -172,7 +172,7 @@ class Augmenter:
             tile = self._tile(size, random, corner)
             shifts, spans = [], []
             for axis, (side, cut, is_after) in enumerate(zip(size, cuts, corner, strict=True)):
-                # The picture's inner edge meets the cut, without the fill that lies beyond it.
+                # The image's inner edge meets the cut, without the fill that lies beyond it.
                 before, after = tile.overhang[axis], tile.overhang[axis + 2]
                 shifts.append(cut - min(cut, before) if is_after else cut - side + min(side - cut, after))
                 spans.append((cut, side) if is_after else (0, cut))
@@ -187,7 +187,7 @@ def augmentation_problems(graph: Graph) -> Iterator[DarknetError]:
     options = graph.training
     factors: list[tuple[TrainingSpec, str]] = [(options, "saturation"), (options, "exposure")]
     if graph.heads:
-        head = cast(HeadLearning, graph.heads[-1].learning)
+        head = cast(HeadTrainOptions, graph.heads[-1].train_options)
         factors.append((head, "resize"))
         if options.mixup not in (0, MIXUP, MOSAIC):
             yield options.problem("a detector can train with mixup=0 or mixup=1.", "mixup")

@@ -9,7 +9,7 @@ from .detector_sampling import Colour
 
 
 def recoloured(images: Tensor, colours: list[Colour], saturating: bool) -> Tensor:
-    """Through HSV. A fourth channel is left alone, and a grey picture has only its exposure changed."""
+    """Through HSV. A fourth channel is left alone, and a grey image has only its exposure changed."""
     if all(colour == (0, 1, 1) for colour in colours):
         return images
     hue_shift, saturation, exposure = torch.tensor(colours, device=images.device)[:, :, None, None, None].unbind(1)

@@ -15,7 +15,7 @@ _BLOCK = 512
 _LONGEST = 1 << 24  # a side whose indices FP32 still holds
 
 
-def paint(samples: Sequence[Sample], saturating: bool, pool: PixelPool, images: Tensor) -> bool:
+def augment_kernel(samples: Sequence[Sample], saturating: bool, pool: PixelPool, images: Tensor) -> bool:
     """Fill channels-last images as `render` would. False, with nothing done, for what the kernel cannot draw."""
     tiles = [tile for sample in samples for tile in sample.tiles]
     count, channels, height, width = images.shape
@@ -27,12 +27,12 @@ def paint(samples: Sequence[Sample], saturating: bool, pool: PixelPool, images: 
     plans = [values for tile in tiles for values in (tile.fill[:3], tile.colour, *tile.x, *tile.y)]
     tables = first_tiles, np.array(sources), np.concatenate(plans, dtype=np.float32)
     operands = (torch.from_numpy(table).to(pool.device) for table in tables)
-    _paint[triton.cdiv(height * width, _BLOCK), count](buffer, *operands, images, height, width, saturating, _BLOCK)
+    _augment[triton.cdiv(height * width, _BLOCK), count](buffer, *operands, images, height, width, saturating, _BLOCK)
     return True
 
 
 @triton.jit
-def _paint(
+def _augment(
     buffer: tl.tensor, first_tiles: tl.tensor, sources: tl.tensor, plans: tl.tensor, out: tl.tensor, height: tl.tensor,
     width: tl.tensor, SATURATING: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip

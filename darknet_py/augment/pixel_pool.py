@@ -1,4 +1,4 @@
-"""Source pictures on the device, so that each is uploaded once rather than for every sample."""
+"""Source images on the device, so that each is uploaded once rather than for every sample."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ _MOST_PIXELS = 1 << 30  # with a batch's own beside them, they must have 32-bit 
 
 
 class PixelPool:
-    """Pictures of any sizes lie end to end in one buffer of whole pixels: the lasting ones, then the latest others."""
+    """Images of any sizes lie end to end in one buffer of whole pixels: the lasting ones, then the latest others."""
 
     def __init__(
         self, device: torch.device, room_bytes: int = 0, is_lasting: Callable[[Pixels], bool] = lambda _: False
@@ -24,16 +24,16 @@ class PixelPool:
         self._used = 0
 
     @property
-    def lasting_pictures(self) -> int:
+    def lasting_images(self) -> int:
         return len(self._starts)
 
     def admits(self, pixels: Pixels) -> bool:
         """Whether it is here to stay, or would be if it were placed now."""
         return id(pixels) in self._starts or (self._used + _count(pixels) <= self._room and self._is_lasting(pixels))
 
-    def place(self, pictures: Sequence[Pixels]) -> tuple[Tensor, np.ndarray]:
-        """The buffer, and where each picture starts in it. Both hold until the next call."""
-        missing = {id(pixels): pixels for pixels in pictures if id(pixels) not in self._starts}
+    def place(self, images: Sequence[Pixels]) -> tuple[Tensor, np.ndarray]:
+        """The buffer, and where each image starts in it. Both hold until the next call."""
+        missing = {id(pixels): pixels for pixels in images if id(pixels) not in self._starts}
         first, passing = self._used, {}
         for key, pixels in missing.items():
             if self.admits(pixels):
@@ -41,15 +41,15 @@ class PixelPool:
         end = self._used
         for key in (key for key in missing if key not in self._starts):
             passing[key], end = end, end + _count(missing[key])
-        starts = {key: passing[key] if key in passing else self._starts[key] for key in map(id, pictures)}
+        starts = {key: passing[key] if key in passing else self._starts[key] for key in map(id, images)}
         if missing:
             self._write([missing[key] for key in sorted(missing, key=starts.__getitem__)], first, end)
         assert self._buffer is not None
-        return self._buffer, np.array([starts[id(pixels)] for pixels in pictures])
+        return self._buffer, np.array([starts[id(pixels)] for pixels in images])
 
-    def _write(self, pictures: list[Pixels], first: int, end: int) -> None:
-        word = np.int32 if pictures[0].shape[2] == 4 else np.uint8
-        words = torch.from_numpy(np.concatenate([pixels.reshape(-1).view(word) for pixels in pictures]))
+    def _write(self, images: list[Pixels], first: int, end: int) -> None:
+        word = np.int32 if images[0].shape[2] == 4 else np.uint8
+        words = torch.from_numpy(np.concatenate([pixels.reshape(-1).view(word) for pixels in images]))
         if self._buffer is None or not first:
             self._buffer = words.to(self.device)
             return

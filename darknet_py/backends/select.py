@@ -16,8 +16,8 @@ from ..export.calibration import Calibration, require_int8_with_calibration
 from ..weights import Weights
 from . import forking
 from .cuda_graph.replay import Forward, Replayer
-from .eager.backend import OutOfRange, Program
-from .openvino.backend import Compiled, sparing_the_cores
+from .eager.backend import EagerBackend, OutOfRange
+from .openvino.backend import OpenVinoBackend, limit_torch_threads
 from .rewrite import rewrite
 from .triton import is_opted_in
 from .upgrade import Extras, Upgrade, compile_int8
@@ -112,9 +112,9 @@ class Runner:
             self._upgrade = Upgrade(graph, weights, self.precision, self._forward, extras)
 
     @property
-    def compiled(self) -> Compiled | None:
+    def compiled(self) -> OpenVinoBackend | None:
         forward = self._fastest()
-        return forward if isinstance(forward, Compiled) else None
+        return forward if isinstance(forward, OpenVinoBackend) else None
 
     @property
     def backend(self) -> str:
@@ -123,7 +123,7 @@ class Runner:
     def __call__(self, images: Tensor) -> list[Tensor]:
         weights = self._spare_weights  # read first: another thread may fall back meanwhile
         forward, upgrade = self._fastest(), self._upgrade
-        if isinstance(forward, Compiled):
+        if isinstance(forward, OpenVinoBackend):
             return list(forward(images))
         with upgrade.counting(len(images)) if upgrade else nullcontext():
             *outputs, overflowed = forward(images)
@@ -138,14 +138,14 @@ class Runner:
         with (
             torch.inference_mode(),
             torch.autocast(self.device.type, enabled=False),
-            sparing_the_cores() if self.compiled else nullcontext(),
+            limit_torch_threads() if self.compiled else nullcontext(),
         ):
             yield
 
-    def expect(self, pictures: int) -> None:
+    def expect(self, images: int) -> None:
         """Tell the size of a job, so that a short one starts no build."""
         if upgrade := self._upgrade:
-            upgrade.pictures_to_come = pictures
+            upgrade.images_to_come = images
 
     def warm_up(self) -> None:
         if upgrade := self._upgrade:
@@ -162,7 +162,7 @@ class Runner:
         return self._forward
 
     def _program(self, weights: Weights, precision: str) -> Forward:
-        program = Program(self._plan, weights, self.device, FLOATS[precision])
+        program = EagerBackend(self._plan, weights, self.device, FLOATS[precision])
         if precision == "fp16" and is_opted_in(self.device):
             with needing_extra("gpu", "The fused engine"):
                 from .triton.backend import FusedEngine

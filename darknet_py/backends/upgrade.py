@@ -20,7 +20,7 @@ from ..nn.wiring import Wiring
 from ..weights import Weights
 from . import cache, forking
 from .cuda_graph.replay import Forward
-from .openvino.backend import Compiled
+from .openvino.backend import OpenVinoBackend
 from .rewrite import rewrite
 
 _NEEDED = ("onnx", "onnxruntime", "openvino", "threadpoolctl")
@@ -69,7 +69,9 @@ class Trunk(nn.Module):
         return bytes(model.SerializeToString())
 
 
-def compile_int8(graph: Graph, weights: Weights, calibration: Calibration, extras: Extras) -> tuple[Compiled, str]:
+def compile_int8(
+    graph: Graph, weights: Weights, calibration: Calibration, extras: Extras
+) -> tuple[OpenVinoBackend, str]:
     """The model, and how closely it agrees with FP32."""
     with needing_extra("cpu", "int8"):
         for name in _NEEDED:
@@ -83,7 +85,7 @@ def compile_int8(graph: Graph, weights: Weights, calibration: Calibration, extra
     key, trunk = cache.key_for(graph, LIBRARIES, weights, calibration.fingerprint()), Trunk(graph, weights)
     with forking.building:
         onnx_model = cache.remembered(key, lambda: trunk.as_onnx(calibration))
-        compiled = Compiled(onnx_model, graph.input, "int8", torch.get_num_threads())
+        compiled = OpenVinoBackend(onnx_model, graph.input, "int8", torch.get_num_threads())
         extras.prepare_decoding()
 
     def compare() -> bytes:
@@ -99,14 +101,14 @@ class Upgrade:
         self._graph, self._weights, self._precision, self._first = graph, weights, precision, first
         self._extras = extras
         self._patience = _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
-        self._calls = self._pictures = self.pictures_to_come = 0  # the last, where a job's size is known
+        self._calls = self._images = self.images_to_come = 0  # the last, where a job's size is known
         self._seconds = 0.0
         self._threads = torch.get_num_threads()
         self._is_started = self.is_finished = False
-        self.compiled: Compiled | None = None
+        self.compiled: OpenVinoBackend | None = None
 
     @contextmanager
-    def counting(self, pictures: int) -> Iterator[None]:
+    def counting(self, images: int) -> Iterator[None]:
         if not self._is_started and self._calls >= _MIN_CALLS and self._pays():
             self._is_started = True
             if not _is_exiting():  # not a daemon, which would be torn down inside the libraries
@@ -114,13 +116,13 @@ class Upgrade:
         start = time.perf_counter()
         yield
         self._calls, self._seconds = self._calls + 1, self._seconds + time.perf_counter() - start
-        self._pictures, self.pictures_to_come = self._pictures + pictures, self.pictures_to_come - pictures
+        self._images, self.images_to_come = self._images + images, self.images_to_come - images
 
     def _pays(self) -> bool:
         """Work of unknown length is taken to be long. Other work must be long enough to earn the build back."""
-        if self.pictures_to_come <= 0 and self._extras.keep_on_disk:
+        if self.images_to_come <= 0 and self._extras.keep_on_disk:
             return self._seconds > self._patience
-        to_come = self.pictures_to_come * self._seconds / max(1, self._pictures)
+        to_come = self.images_to_come * self._seconds / max(1, self._images)
         return max(self._seconds, to_come) > _BREAK_EVEN * self._patience
 
     def finish(self) -> None:
@@ -137,7 +139,7 @@ class Upgrade:
             finally:
                 self.is_finished = True
 
-    def _build(self) -> Compiled | None:
+    def _build(self) -> OpenVinoBackend | None:
         graph, weights = self._graph, self._weights
         make = Trunk(graph, weights).as_onnx
         onnx_model = (
@@ -146,7 +148,7 @@ class Upgrade:
         for winograd in (True, False) if self._precision == "fp32" else (False,):
             if _is_exiting():
                 break
-            compiled = Compiled(onnx_model, graph.input, self._precision, self._threads, winograd)
+            compiled = OpenVinoBackend(onnx_model, graph.input, self._precision, self._threads, winograd)
             if self._agrees(compiled):
                 self._extras.prepare_decoding()
                 return compiled
@@ -155,7 +157,7 @@ class Upgrade:
         return None
 
     @torch.inference_mode()
-    def _agrees(self, compiled: Compiled) -> bool:
+    def _agrees(self, compiled: OpenVinoBackend) -> bool:
         noise = torch.rand(1, *self._graph.input, generator=torch.Generator().manual_seed(0))
         images = noise.contiguous(memory_format=torch.channels_last)
         *expected, _ = self._first(images)

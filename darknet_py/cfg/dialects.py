@@ -29,12 +29,12 @@ class Dialect:
     adam_epsilon: float
     freezes_before_stop: bool  # otherwise layers before stopbackward still decay, and it never expires
     skips_onlyforward: bool  # in every layer; otherwise only in heads
-    crops_to_augment: bool  # otherwise [region] and [yolo] pictures are placed whole on grey
+    crops_to_augment: bool  # otherwise [region] and [yolo] images are placed whole on grey
     scales_around_cfg_size: bool  # with random=1; otherwise sizes are 320 to 608
     labels_beside_first: bool  # if there is also one under labels/
     smallest_v1_side: float
     scales_before_cropping: bool  # for a classifier's centre crop; otherwise the central square is cut out first
-    centres_small_crops: bool  # a classifier's training picture that is smaller than the net; else it lies anywhere
+    centres_small_crops: bool  # a classifier's training image that is smaller than the net; else it lies anywhere
     varies_classifier_size: bool  # reads random, min_ratio and max_ratio in [net]
     predicts_only_leaves: bool  # of a classifier's tree; otherwise parents are ranked too
     # Batch norm divides by sqrt(variance + first) + second. GPU builds agree; CPU builds do not.

@@ -39,7 +39,7 @@ LAYER_SPECS: tuple[type[Layer], ...] = (
 )
 _SPEC_BY_NAME = {name: spec for spec in LAYER_SPECS for name in spec.section_names}
 UNSUPPORTED_SECTIONS = {
-    **dict.fromkeys(("rnn", "gru", "lstm", "crnn", "conv_lstm", "history"), "works on sequences, not single pictures"),
+    **dict.fromkeys(("rnn", "gru", "lstm", "crnn", "conv_lstm", "history"), "works on sequences, not single images"),
     "contrastive": "learns embeddings for tracking",
     "iseg": "segments instances",
     "implicit": "is an experiment that no released model uses",
@@ -86,7 +86,7 @@ class Graph:
         return next((layer for layer in reversed(self.layers) if not isinstance(layer, Cost)), self.layers[-1])
 
     @property
-    def judges(self) -> Sequence[Layer]:
+    def loss_layers(self) -> Sequence[Layer]:
         """The layers that compare with the truth in training."""
         return self.heads or [layer for layer in self.layers if isinstance(layer, Criterion)]
 
@@ -120,7 +120,7 @@ class Graph:
 
     @property
     def letterbox(self) -> bool:
-        """Whether pictures keep their proportions. YOLOv1 is trained on stretched ones, whatever the dialect."""
+        """Whether images keep their proportions. YOLOv1 is trained on stretched ones, whatever the dialect."""
         return self.net.letter_box and not any(isinstance(head, Detection) for head in self.heads)
 
     def with_net_keys(self, **values: int) -> "Graph":

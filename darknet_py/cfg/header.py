@@ -15,8 +15,8 @@ _OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer, not weights. Run `git lfs pull`",
     b"PK\x03\x04": "a zip archive or a PyTorch checkpoint, not Darknet weights. Unpack or convert it",
     b"\x1f\x8b\x08": "a gzip archive, not weights. Unpack it",
-    b"\x89PNG": "a picture, not weights. The order is CFG WEIGHTS IMAGE",
-    b"\xff\xd8\xff": "a picture, not weights. The order is CFG WEIGHTS IMAGE",
+    b"\x89PNG": "an image, not weights. The order is CFG WEIGHTS IMAGE",
+    b"\xff\xd8\xff": "an image, not weights. The order is CFG WEIGHTS IMAGE",
 }
 
 

@@ -6,7 +6,7 @@ from ..errors import DarknetError
 from .graph import Graph
 from .layers.base import IMAGE, Activated, Layer
 from .layers.dropout import Dropout
-from .layers.heads import Head, MaskedLearning
+from .layers.heads import Head, MaskedTrainOptions
 from .layers.softmax import Criterion
 
 # Dropout rescales the output from which Darknet takes an activation's slope. These slopes do not mind.
@@ -18,7 +18,7 @@ def layer_problems(graph: Graph) -> Iterator[DarknetError]:
         _ = graph.heads and graph.classes
     except DarknetError as error:
         yield error
-    if not graph.judges:
+    if not graph.loss_layers:
         yield graph.layers[-1].problem("there is nothing to train against. End the net with a [softmax] or a head.")
     for layer in graph.layers:
         try:
@@ -29,15 +29,15 @@ def layer_problems(graph: Graph) -> Iterator[DarknetError]:
 
 
 def _key_problems(layer: Layer) -> Iterator[DarknetError]:
-    options = layer.learning
-    if options.learning_rate != layer.owner.learning.learning_rate:
+    options = layer.train_options
+    if options.learning_rate != layer.owner.train_options.learning_rate:
         yield layer.problem(f"give it the learning_rate of layer {layer.owner.index}, whose weights it shares.")
     if isinstance(layer, Activated) and layer.activation.startswith("normalize_channels"):
         yield layer.problem("training with this activation is not supported. Choose another.", "activation")
     if not isinstance(layer, Head):
         return
     _ = layer.class_map
-    if isinstance(options, MaskedLearning) and (count := len(options.counters_per_class)) not in (0, layer.classes):
+    if isinstance(options, MaskedTrainOptions) and (count := len(options.counters_per_class)) not in (0, layer.classes):
         yield layer.problem(f"give {layer.classes} counts, one for each class, not {count}.", "counters_per_class")
 
 

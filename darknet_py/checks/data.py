@@ -10,8 +10,8 @@ import numpy as np
 
 from ..cfg.dialects import PJREDDIE
 from ..cfg.graph import Graph
-from ..cfg.layers.heads import HeadLearning
-from ..data.classified import ClassifiedPictures, read_classified
+from ..cfg.layers.heads import HeadTrainOptions
+from ..data.classified import ClassifiedImages, read_classified
 from ..data.datafile import DataFile, read_data_section
 from ..data.dataset import Dataset, read_dataset
 from ..errors import counted, quoted
@@ -24,12 +24,12 @@ _ROUNDING = 1e-3  # labels with few decimals reach this far outside
 
 @dataclass
 class Survey:
-    lists: dict[str, Dataset | ClassifiedPictures] = field(default_factory=dict)  # by their key
+    lists: dict[str, Dataset | ClassifiedImages] = field(default_factory=dict)  # by their key
     names: tuple[str, ...] = ()
 
     @property
-    def pictures(self) -> list[str]:
-        return list(dict.fromkeys(picture for dataset in self.lists.values() for picture in dataset.pictures))
+    def images(self) -> list[str]:
+        return list(dict.fromkeys(image for dataset in self.lists.values() for image in dataset.images))
 
 
 def check_data(path: str, graph: Graph | None, classes: int | None, findings: Findings) -> Survey:
@@ -85,24 +85,24 @@ def _read_boxes(
 
 
 def _box_advice(dataset: Dataset, trained: Graph | None, names: tuple[str, ...]) -> Iterator[str]:
-    rows, per_picture = dataset.rows, np.diff(dataset.starts)
-    owners = np.arange(len(dataset)).repeat(per_picture)
+    rows, per_image = dataset.rows, np.diff(dataset.starts)
+    owners = np.arange(len(dataset)).repeat(per_image)
 
     def some(chosen: np.ndarray, text: str) -> Iterator[str]:
-        if len(pictures := owners[chosen]):
-            yield f"{counted(len(pictures), 'box', 'boxes')} {text}, as for {dataset.pictures[pictures[0]]}."
+        if len(images := owners[chosen]):
+            yield f"{counted(len(images), 'box', 'boxes')} {text}, as for {dataset.images[images[0]]}."
 
     reach = np.abs(rows[:, 1:3] - 0.5) + rows[:, 3:] / 2 - 0.5
-    yield from some(reach.max(1) > _ROUNDING, "partly outside the picture, which training clips")
+    yield from some(reach.max(1) > _ROUNDING, "partly outside the image, which training clips")
     order = np.lexsort((rows[:, 1:].sum(1), owners))
     yield from some(order[1:][(np.diff(rows[order], axis=0) == 0).all(1) & (np.diff(owners) == 0)], "written twice")
     if not trained:
         return
     pixels = rows[:, 3:] * (trained.net.width, trained.net.height)
     yield from some(pixels.min(1) < 1, "under a pixel across at the net's size, which is too small to learn")
-    most = cast(HeadLearning, trained.heads[-1].learning).max_boxes
+    most = cast(HeadTrainOptions, trained.heads[-1].train_options).max_boxes
     surplus = np.arange(len(rows)) - dataset.starts[owners] >= most
-    yield from some(surplus, f"past the {most} that a picture is trained on (raise max= in the heads)")
+    yield from some(surplus, f"past the {most} that an image is trained on (raise max= in the heads)")
     absent = np.flatnonzero(dataset.counts(len(names)) == 0)
     if len(absent) and len(rows):
         yield f"there is no box for {len(absent):,} of the classes, such as {quoted(names[absent[0]])}."
@@ -111,10 +111,10 @@ def _box_advice(dataset: Dataset, trained: Graph | None, names: tuple[str, ...])
 def _overlap_advice(survey: Survey) -> Iterator[str]:
     if len(survey.lists) == 2:
         train, valid = survey.lists.values()
-        trained = set(map(os.path.abspath, train.pictures))
-        if both := [picture for picture in valid.pictures if os.path.abspath(picture) in trained]:
+        trained = set(map(os.path.abspath, train.images))
+        if both := [image for image in valid.images if os.path.abspath(image) in trained]:
             yield (
-                f"{valid.path}: {counted(len(both), 'picture')} also in {train.path}, such as {both[0]}. "
+                f"{valid.path}: {counted(len(both), 'image')} also in {train.path}, such as {both[0]}. "
                 "Keep the lists apart, or the scores will be too high."
             )
 

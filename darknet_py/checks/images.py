@@ -1,4 +1,4 @@
-"""Finding the pictures that cannot be decoded, without decoding a whole large data set."""
+"""Finding the images that cannot be decoded, without decoding a whole large data set."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,9 @@ MOST_DECODED = 1000
 _ENDS = {b"\xff\xd8\xff": b"\xff\xd9", b"\x89PN": b"IEND\xaeB`\x82"}  # JPEG's and PNG's, by how they start
 
 
-def picture_problems(pictures: Sequence[str], decode_all: bool) -> Iterator[DarknetError]:
+def image_problems(images: Sequence[str], decode_all: bool) -> Iterator[DarknetError]:
     """Past the first MOST_DECODED, a JPEG or PNG that starts and ends as it should is taken to be whole."""
-    doubtful = (
-        path for index, path in enumerate(pictures) if decode_all or index < MOST_DECODED or not _is_whole(path)
-    )
+    doubtful = (path for index, path in enumerate(images) if decode_all or index < MOST_DECODED or not _is_whole(path))
     return filter(None, map_ahead(_problem, doubtful))
 
 

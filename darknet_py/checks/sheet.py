@@ -11,8 +11,8 @@ from ..augment.classifier_sampling import Cropper
 from ..augment.detector_rendering import render
 from ..augment.detector_sampling import Augmenter
 from ..cfg.graph import Graph
-from ..data.cache import PictureCache
-from ..data.classified import ClassifiedPictures
+from ..data.cache import ImageCache
+from ..data.classified import ClassifiedImages
 from ..data.dataset import Dataset
 from ..io.images import to_pixels
 from ..ops.boxes import to_corners
@@ -24,7 +24,7 @@ _SIDE = 416  # of a sample's longer edge on the sheet
 _GAP = 4
 
 
-def draw_sheet(graph: Graph, dataset: Dataset | ClassifiedPictures, names: Sequence[str], seed: int) -> Image.Image:
+def draw_sheet(graph: Graph, dataset: Dataset | ClassifiedImages, names: Sequence[str], seed: int) -> Image.Image:
     zoom = _SIDE / max(graph.net.width, graph.net.height)
     size = max(1, round(graph.net.width * zoom)), max(1, round(graph.net.height * zoom))
     sheet = Image.new("RGB", (_ACROSS * (size[0] + _GAP) - _GAP, _ACROSS * (size[1] + _GAP) - _GAP), "white")
@@ -40,16 +40,16 @@ def draw_sheet(graph: Graph, dataset: Dataset | ClassifiedPictures, names: Seque
 
 
 def _samples(
-    graph: Graph, dataset: Dataset | ClassifiedPictures, random: np.random.Generator
+    graph: Graph, dataset: Dataset | ClassifiedImages, random: np.random.Generator
 ) -> Iterator[tuple[torch.Tensor, Floats]]:
     """Images with rows of class, cx, cy, w, h. A classifier's class has the whole image as its box."""
     size, channels, cpu = (graph.net.width, graph.net.height), graph.input.channels, torch.device("cpu")
-    pictures = PictureCache(dataset, channels, 0)
+    cache = ImageCache(dataset, channels, 0)
     for _ in range(_ACROSS**2):
         if isinstance(dataset, Dataset):
-            sample = Augmenter(graph, pictures).sample(size, random)
+            sample = Augmenter(graph, cache).sample(size, random)
             yield render([sample], channels, graph.dialect.crops_to_augment, cpu)[0][0], sample.truths
         else:
-            images, truths = render_crops([Cropper(graph, pictures).sample(size, random)], channels, cpu)
+            images, truths = render_crops([Cropper(graph, cache).sample(size, random)], channels, cpu)
             rows = [[index, 0.5, 0.5, 1, 1] for index in (truths[0] > 0.1).flatten().nonzero().flatten().tolist()]
             yield images[0], np.array(rows, np.float32).reshape(-1, 5)

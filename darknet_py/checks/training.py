@@ -39,7 +39,7 @@ def _schedule_advice(options: Training) -> Iterator[DarknetError]:
     if options.images > 1 and options.images != options.batch:
         yield options.problem(
             f"subdivisions={options.subdivisions} does not divide batch={options.batch}, so each update has only "
-            f"{options.images} pictures. Choose a divisor.",
+            f"{options.images} images. Choose a divisor.",
             "subdivisions",
         )
     if total and options.burn_in >= total:

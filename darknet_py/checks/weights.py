@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..cfg.header import read_header
-from ..weights import read_sound_weights, read_starting_weights, require_sound
+from ..weights import read_starting_weights, read_valid_weights, require_valid
 from .cfg import Reading
 from .findings import Findings
 
@@ -18,10 +18,10 @@ def check_weights(path: str, reading: Reading | None, for_training: bool, findin
         if not (fits or reading.is_sound):
             findings.warning(f"{path}: it does not fit {graph.path} as that stands. Mend the cfg, and check again.")
         elif fits or not for_training:
-            read_sound_weights(path, graph)
+            read_valid_weights(path, graph)
         else:
             weights, loaded = read_starting_weights(path, graph, np.random.default_rng(0))
-            require_sound(path, graph, weights)
+            require_valid(path, graph, weights)
             findings.warning(f"{path}: it will do only to start training from ({loaded}).")
         if fits and for_training and header.seen >= options.max_batches * options.images > 0:
             findings.warning(f"{path}: it has been trained past max_batches={options.max_batches}. Train with -clear.")

@@ -47,14 +47,14 @@ def run(arguments: argparse.Namespace) -> int:
     print("\n".join(_table(accuracy, [printable(name) for name in classifier.names], top)))
     print(f"\n{len(dataset) - 1}: top 1: {accuracy.within(1):f}, top {top}: {accuracy.within(top):f}", flush=True)
     if accuracy.unreadable:
-        raise DarknetError(f"{counted(accuracy.unreadable, 'picture')} could not be read, and counted as missed.")
+        raise DarknetError(f"{counted(accuracy.unreadable, 'image')} could not be read, and counted as missed.")
     return 0
 
 
 def _table(accuracy: "Accuracy", names: Sequence[str], top: int) -> Iterator[str]:
     width = max(len("class"), *map(len, names))
     tops = sorted({1, top})
-    yield f"{'class':{width}}  pictures" + "".join(f"{f'top-{n}':>9}" for n in tops) + "  most often mistaken for"
+    yield f"{'class':{width}}  images" + "".join(f"{f'top-{n}':>9}" for n in tops) + "  most often mistaken for"
     for class_id, own in accuracy.by_class():
         mistake = own.commonest_mistake()
         other = f"  {names[mistake[0]]} ({mistake[1]:,})" if mistake else ""

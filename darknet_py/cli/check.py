@@ -25,11 +25,11 @@ EXAMPLE = "obj.cfg --data obj.data --weights weights/yolov4-tiny.weights --sheet
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("cfg", metavar="CFG")
-    add("--data", metavar="DATA", help="a .data file: checks its names, lists, labels and pictures")
+    add("--data", metavar="DATA", help="a .data file: checks its names, lists, labels and images")
     add("--weights", metavar="WEIGHTS")
     add("--sheet", type=_sheet_path, metavar="FILE", help="draw augmented training samples to this .jpg or .png")
     add("--seed", type=count(0), default=0, metavar="N", help="for other samples")
-    add("--decode", action="store_true", help="decode every picture (default: the first 1,000, and any that look cut)")
+    add("--decode", action="store_true", help="decode every image (default: the first 1,000, and any that look cut)")
     add("--all", action="store_true", help="show every finding (default: ten of each kind)")
     add("--dialect", choices=DIALECTS, help="which Darknet to follow (default: told from the files)")
 
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..checks.weights import check_weights
 
     if arguments.sheet and not arguments.data:
-        raise DarknetError("--sheet draws the training pictures. Give --data too.")
+        raise DarknetError("--sheet draws the training images. Give --data too.")
     findings = Findings(arguments.all)
     on_untrainable = findings.error if arguments.data else findings.warning
     reading = check_cfg(arguments.cfg, arguments.weights, arguments.dialect, findings, on_untrainable)
@@ -78,21 +78,21 @@ def _check_data(
     arguments: argparse.Namespace, reading: "Reading | None", classes: int | None, findings: "Findings"
 ) -> "Survey":
     from ..checks.data import check_data
-    from ..checks.images import MOST_DECODED, picture_problems
+    from ..checks.images import MOST_DECODED, image_problems
 
     graph = reading.graph if reading and (reading.is_sound or reading.graph.heads) else None
     survey = check_data(arguments.data, graph, classes, findings)
-    pictures = survey.pictures
+    images = survey.images
     with findings.attempt():
-        for problem in picture_problems(pictures, arguments.decode):
+        for problem in image_problems(images, arguments.decode):
             findings.error(problem)
-    if len(pictures) > MOST_DECODED and not arguments.decode:
-        report(f"Of {counted(len(pictures), 'picture')}, most were checked only at their ends. --decode decodes all.")
+    if len(images) > MOST_DECODED and not arguments.decode:
+        report(f"Of {counted(len(images), 'image')}, most were checked only at their ends. --decode decodes all.")
     return survey
 
 
 def _tally(survey: "Survey") -> Iterator[str]:
-    """Boxes for each class, or a classifier's pictures."""
+    """Boxes for each class, or a classifier's images."""
     from ..data.dataset import Dataset
 
     lists, names = survey.lists, survey.names
@@ -110,15 +110,15 @@ def _save_sheet(arguments: argparse.Namespace, graph: Graph, survey: "Survey") -
     from PIL.PngImagePlugin import PngInfo
 
     from ..checks.sheet import draw_sheet
-    from ..io.outputs import PICTURE_MARK
+    from ..io.outputs import IMAGE_MARK
     from ..utils.files import writing
 
-    path = OutputNames(survey.pictures).for_picture(arguments.sheet)
+    path = OutputNames(survey.images).for_image(arguments.sheet)
     sheet, mark = draw_sheet(graph, survey.lists["train"], survey.names, arguments.seed), PngInfo()
-    mark.add_text("Comment", PICTURE_MARK)
+    mark.add_text("Comment", IMAGE_MARK)
     with writing(path) as file:
         sheet.save(
-            file, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=92, comment=PICTURE_MARK, pnginfo=mark
+            file, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=92, comment=IMAGE_MARK, pnginfo=mark
         )
     report(f"Saved {path}")
 

@@ -1,4 +1,4 @@
-"""Tell what pictures show, with a classifier."""
+"""Tell what images show, with a classifier."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
-from ..io.inputs import find_pictures
+from ..io.inputs import find_images
 from ..io.outputs import OutputNames
 from .common import add_dont_show, add_graph_options, add_inference_options, count, model_options, report
 
@@ -25,11 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("cfg", metavar="CFG")
     add("weights", metavar="WEIGHTS")
-    add("inputs", nargs="+", metavar="INPUT", help="a picture, a folder, a quoted glob, or a .txt list of paths")
-    add("-top", "--top", "-t", type=count(1), default=5, metavar="N", help="classes for each picture (default: 5)")
+    add("inputs", nargs="+", metavar="INPUT", help="an image, a folder, a quoted glob, or a .txt list of paths")
+    add("-top", "--top", "-t", type=count(1), default=5, metavar="N", help="classes for each image (default: 5)")
     add("-out", "--out", type=Path, metavar="FILE", help="write the classes as JSON; JSON Lines for a .jsonl file")
     add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
-    add("--fit", choices=_FITTED, help="how pictures become the net's size (default: as the dialect predicts)")
+    add("--fit", choices=_FITTED, help="how images become the net's size (default: as the dialect predicts)")
     add("--leaves", metavar="FILE", help="with a class tree, choose only among these, one a line")
     add_dont_show(parser)
     add_inference_options(parser)
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths = find_pictures(arguments.inputs)
+    paths = find_images(arguments.inputs)
 
     from ..inference.classifier import Classifier
 
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         seconds = time.perf_counter() - started
         report(f"Classified {done:,} of {len(paths):,} in {seconds:.1f} s ({done / seconds:.1f} a second).")
     if done < len(paths):
-        raise DarknetError(f"{len(paths) - done:,} of {len(paths):,} pictures could not be read; they are named above.")
+        raise DarknetError(f"{len(paths) - done:,} of {len(paths):,} images could not be read; they are named above.")
     return 0
 
 
@@ -64,7 +64,7 @@ def describe(classifier: "Classifier") -> None:
 
 
 def _classify(classifier: "Classifier", paths: list[str], out: Path | None) -> int:
-    """Print and save the results, and return how many pictures were read."""
+    """Print and save the results, and return how many images were read."""
     from tqdm import tqdm
 
     from ..results.formats import json_results
@@ -75,7 +75,7 @@ def _classify(classifier: "Classifier", paths: list[str], out: Path | None) -> i
         report(f"error: {error}")
 
     done = 0
-    bar = tqdm(total=len(paths), unit=" pictures", leave=False, disable=len(paths) == 1 or None)
+    bar = tqdm(total=len(paths), unit=" images", leave=False, disable=len(paths) == 1 or None)
     with bar, json_results(out) if out else nullcontext() as save:
         for index, _, result in classifier.stream_files(paths, on_error):
             tqdm.write("\n".join([f"{printable(paths[index])}:", *_text_lines(result)]))
@@ -84,7 +84,7 @@ def _classify(classifier: "Classifier", paths: list[str], out: Path | None) -> i
             bar.update(index + 1 - bar.n)
             done += 1
         if not done:  # raised here, so that an earlier run's results stay
-            raise DarknetError(f"None of the {len(paths):,} pictures could be read; they are named above.")
+            raise DarknetError(f"None of the {len(paths):,} images could be read; they are named above.")
     return done
 
 
@@ -94,7 +94,7 @@ def _text_lines(result: "Classification") -> Iterator[str]:
 
 
 def _json_line(frame_id: int, filename: str, result: "Classification") -> str:
-    """As `detect` writes a picture, without the boxes."""
+    """As `detect` writes an image, without the boxes."""
     rows = zip(result.class_id.tolist(), result.class_name, result.confidence.tolist(), strict=True)
     objects = [{"class_id": index, "name": name, "confidence": round(score, 6)} for index, name, score in rows]
     return json.dumps({"frame_id": frame_id, "filename": filename, "objects": objects})

@@ -67,7 +67,7 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 def add_inference_options(parser: argparse.ArgumentParser) -> None:
     add_device(parser)
     parser.add_argument("--precision", metavar="fp32|fp16|bf16|int8", help="default: fp32 on a CPU, fp16 on a GPU")
-    parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical pictures")
+    parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical images")
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -1,6 +1,6 @@
-"""Find objects in pictures, videos, cameras and streams.
+"""Find objects in images, videos, cameras and streams.
 
-One picture or video file is also saved with its boxes, as predictions.jpg or predictions.mp4. For several, ask for
+One image or video file is also saved with its boxes, as predictions.jpg or predictions.mp4. For several, ask for
 -out or --save. With a video among the inputs, results are printed as JSON Lines.
 """
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="a picture, a video, a folder, a quoted glob, a .txt list of paths, a camera's number, or a stream's URL",
+        help="an image, a video, a folder, a quoted glob, a .txt list of paths, a camera's number, or a stream's URL",
     )
     add("-thresh", "--thresh", type=fraction, default=0.25, metavar="SCORE", help="report higher scores (default: .25)")
     add("--nms", type=fraction, default=0.45, metavar="IOU", help="most overlap with a better box (default: .45)")
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", type=Path, metavar="DIR", help="save each input with its boxes here; for one video, also FILE.mp4")
     add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
     add("-ext_output", "--ext_output", "--ext-output", action="store_true", help="print each box's place, in pixels")
-    add("--tile", action="store_true", help="find small objects in a large picture, on overlapping tiles")
+    add("--tile", action="store_true", help="find small objects in a large image, on overlapping tiles")
     add("--tile-size", type=size, metavar="WxH", help="of the smallest tiles, in pixels (default: the net's size)")
     add("--tile-overlap", type=fraction, metavar="SHARE", help="of a side that neighbours share (default: .25)")
     add_dont_show(parser)
@@ -48,15 +48,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.tile and (stray := next((word for word in arguments.inputs if _is_tile_size(word)), None)):
         raise DarknetError(f"--tile takes no value. Write --tile-size {stray}.")
-    pictures, videos = find_inputs(arguments.inputs)
+    images, videos = find_inputs(arguments.inputs)
     detector = _load(arguments)
 
     from .detecting import Job
 
-    names = OutputNames(
-        [arguments.cfg, arguments.weights, detector.names_origin, *arguments.inputs, *pictures, *videos]
-    )
-    Job(detector, pictures, videos, names, arguments.out, arguments.save, arguments.ext_output).run()
+    names = OutputNames([arguments.cfg, arguments.weights, detector.names_origin, *arguments.inputs, *images, *videos])
+    Job(detector, images, videos, names, arguments.out, arguments.save, arguments.ext_output).run()
     return 0
 
 

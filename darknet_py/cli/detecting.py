@@ -17,7 +17,7 @@ from ..errors import DarknetError, counted, printable
 from ..inference.detector import Detector
 from ..inference.video import detect_video
 from ..io.inputs import VIDEO_SUFFIXES
-from ..io.outputs import PICTURE_MARK, OutputNames
+from ..io.outputs import IMAGE_MARK, OutputNames
 from ..io.video.sources import Source
 from ..results.detections import Detections
 from ..results.formats import json_frame, json_results, shown, text_lines
@@ -30,13 +30,13 @@ if TYPE_CHECKING:
     from ..io.video.reader import Reader
 
 _JPEG_QUALITY = 92
-_SPARE_BLOCKS = 8  # of 16 MB, which Pillow keeps for the next picture: fresh pages cost as much as decoding
+_SPARE_BLOCKS = 8  # of 16 MB, which Pillow keeps for the next image: fresh pages cost as much as decoding
 
 
 @dataclass
 class Job:
     detector: Detector
-    pictures: list[str]
+    images: list[str]
     videos: list[str]
     names: OutputNames
     out: Path | None
@@ -48,17 +48,17 @@ class Job:
 
     @property
     def _inputs(self) -> int:
-        return len(self.pictures) + len(self.videos)
+        return len(self.images) + len(self.videos)
 
     def run(self) -> None:
         """A bad input is named and passed over, and fails the job at its end."""
-        if self._saves_to_file and (self.pictures or self._inputs > 1):
+        if self._saves_to_file and (self.images or self._inputs > 1):
             raise DarknetError(f"{self.save}: a video file can hold only one video's drawings. Give --save a folder.")
         is_interrupted = False
         results = json_results(self.names.for_results(self.out)) if self.out else nullcontext()
         with stopping_on_sigterm(), results as self._add_to_out:
-            if self.pictures:
-                self._detect_pictures()
+            if self.images:
+                self._detect_images()
             try:
                 self._detect_videos()
             except KeyboardInterrupt:  # the usual end of a live source, so what was found is kept
@@ -71,28 +71,28 @@ class Job:
             raise KeyboardInterrupt
         self._raise_errors()
 
-    def _detect_pictures(self) -> None:
+    def _detect_images(self) -> None:
         def to_draw() -> Iterator[tuple[Detections, Pixels, Path]]:
-            for index, pixels, everything in self.detector.stream_files(self.pictures, self._on_error):
-                path, found = self.pictures[index], shown(everything)
+            for index, pixels, everything in self.detector.stream_files(self.images, self._on_error):
+                path, found = self.images[index], shown(everything)
                 self._emit(index + 1, path, found)
                 bar.update(index + 1 - bar.n)
                 if self.save:
-                    yield found, pixels, self.names.for_picture(self.save / f"{Path(path).stem}.jpg")
+                    yield found, pixels, self.names.for_image(self.save / f"{Path(path).stem}.jpg")
                 elif self._inputs == 1:  # Darknet's own scratch name
-                    yield found, pixels, self.names.for_picture(Path("predictions.jpg"), replace_any=True)
+                    yield found, pixels, self.names.for_image(Path("predictions.jpg"), replace_any=True)
 
         def draw(job: tuple[Detections, Pixels, Path]) -> tuple[Path, int]:
             return save_drawing(*job), 3 * job[1].nbytes  # with Pillow's copy
 
         Image.core.set_blocks_max(_SPARE_BLOCKS)  # type: ignore[attr-defined]
-        started, is_single = time.perf_counter(), len(self.pictures) == 1
-        with tqdm(total=len(self.pictures), unit=" pictures", leave=False, disable=is_single or None) as bar:
+        started, is_single = time.perf_counter(), len(self.images) == 1
+        with tqdm(total=len(self.images), unit=" images", leave=False, disable=is_single or None) as bar:
             for target, _ in map_ahead(draw, to_draw(), bytes_of=itemgetter(1)):
                 if is_single:
                     report(f"Saved {target}")
         if not is_single:
-            report(_pace(self._results, "picture", started))
+            report(_pace(self._results, "image", started))
 
     def _detect_videos(self) -> None:
         for address in self.videos:
@@ -129,9 +129,9 @@ class Job:
 
     def _video_target(self, source: Source) -> Path | None:
         if self.save:
-            return self.names.for_picture(self.save if self._saves_to_file else self.save / f"{source.stem}.mp4")
+            return self.names.for_image(self.save if self._saves_to_file else self.save / f"{source.stem}.mp4")
         if self._inputs == 1 and source.kind == "file" and not self.out:  # nobody's camera is recorded unasked
-            return self.names.for_picture(Path("predictions.mp4"))
+            return self.names.for_image(Path("predictions.mp4"))
         return None
 
     def _emit(self, number: int, name: str, found: Detections, seconds: float | None = None) -> None:
@@ -157,13 +157,13 @@ class Job:
         if self._errors and self._inputs == 1:
             raise self._errors[0]
         if self._errors:
-            problem = "inputs failed" if self.videos else "pictures could not be read"
+            problem = "inputs failed" if self.videos else "images could not be read"
             raise DarknetError(f"{len(self._errors):,} of {self._inputs:,} {problem}; they are named above.")
 
 
 def save_drawing(found: Detections, pixels: Pixels, target: Path) -> Path:
     with writing(target) as file:
-        found.draw(pixels).save(file, "JPEG", quality=_JPEG_QUALITY, comment=PICTURE_MARK)
+        found.draw(pixels).save(file, "JPEG", quality=_JPEG_QUALITY, comment=IMAGE_MARK)
     return target
 
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-thresh", "--thresh", type=fraction, help="with --nms: the score to exceed (default: 0.25)")
     parser.add_argument("--precision", choices=("fp32", "int8"), default="fp32", help="int8 needs --calibration")
-    parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical pictures")
+    parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical images")
     add_graph_options(parser)
 
 
@@ -59,10 +59,10 @@ def _export(graph: Graph, names: tuple[str, ...] | None, arguments: argparse.Nam
     from ..export.calibration import require_int8_with_calibration
     from ..export.model import export_onnx
     from ..nn.network import Network
-    from ..weights import read_sound_weights
+    from ..weights import read_valid_weights
 
     require_int8_with_calibration(arguments.precision, arguments.calibration is not None)
-    weights = read_sound_weights(arguments.weights, graph)
+    weights = read_valid_weights(arguments.weights, graph)
     threshold = 0.25 if arguments.thresh is None else arguments.thresh
     return export_onnx(
         Network(graph, weights),

@@ -62,12 +62,12 @@ def measure(arguments: argparse.Namespace, letterbox: bool | None = None) -> int
     precisions, curves = evaluation.average_precisions(), evaluation.curves()
     commonest = [index for index in (-evaluation.truths).argsort(kind="stable") if evaluation.truths[index]]
     lines = [Line(f"{names[index]} {precisions[index]:.1%}", *curves[index]) for index in commonest]
-    plot = OutputNames(dataset.pictures).for_picture(arguments.plot, replace_any=True)
+    plot = OutputNames(dataset.images).for_image(arguments.plot, replace_any=True)
     with writing(plot) as file:
         file.write(chart_png(f"Precision against recall, at IoU {arguments.iou_thresh:g}", "recall", 1, 1, lines))
     report(f"Saved {plot}")
     if unreadable:
-        raise DarknetError(f"{len(unreadable):,} pictures could not be read, and their objects count as missed.")
+        raise DarknetError(f"{len(unreadable):,} images could not be read, and their objects count as missed.")
     return 0
 
 

@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("template", metavar="TEMPLATE", help="a detector's cfg, or the name of an official model")
     add("name", type=_stem, metavar="NAME", help="writes NAME.cfg, NAME.data and NAME.names; it may have a folder")
-    add("--classes", "--names", metavar="A,B|FILE|N", help="default: from a names file among the pictures, or numbers")
-    add("--pictures", metavar="DIR", help="a folder of labelled pictures, with its subfolders, or a list of them")
+    add("--classes", "--names", metavar="A,B|FILE|N", help="default: from a names file among the images, or numbers")
+    add("--pictures", metavar="DIR", help="a folder of labelled images, with its subfolders, or a list of them")
     add("--valid", metavar="DIR", help="the same for validation (default: val or valid subfolders, or else a tenth)")
     add("--max-batches", "--max_batches", type=count(10), metavar="N", help="default: 2,000 a class, and 6,000 or more")
     add_graph_options(parser)
@@ -40,9 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..templates.project import Project, lines_file, read_back
 
     if not (arguments.pictures or (arguments.classes and not arguments.valid)):
-        raise DarknetError(
-            "Give --pictures, a folder of labelled pictures, or only --classes, as in --classes cat,dog."
-        )
+        raise DarknetError("Give --pictures, a folder of labelled images, or only --classes, as in --classes cat,dog.")
     project = Project(arguments.name)
     project.require_free(("cfg", "data", "names"))
     template = read_graph(sources.find_template(arguments.template), dialect=arguments.dialect, size=arguments.size)
@@ -63,13 +61,13 @@ def run(arguments: argparse.Namespace) -> int:
     options = read_back(cfg, template).training
     data = project.data_file(len(names), has_valid=not train or "valid.txt" in lists)
     contents = {"cfg": cfg, "data": data, "names": lines_file(names)}
-    contents |= {ending: project.list_file(dataset.pictures) for ending, dataset in lists.items()}
+    contents |= {ending: project.list_file(dataset.images) for ending, dataset in lists.items()}
     project.write(contents)
 
     print("\n".join(printable(project.path(ending)) for ending in contents), flush=True)
-    report(f"Set {iterations:,} iterations of {options.batch} pictures, in {counted(options.subdivisions, 'part')}.")
+    report(f"Set {iterations:,} iterations of {options.batch} images, in {counted(options.subdivisions, 'part')}.")
     if not train:
-        report(f"List your pictures in {project.path('train.txt')} and {project.path('valid.txt')}, one on each line.")
+        report(f"List your images in {project.path('train.txt')} and {project.path('valid.txt')}, one on each line.")
     report(f"To train: python -m darknet_py train {shlex.join(str(project.path(end)) for end in ('data', 'cfg'))} -map")
     return 0
 
@@ -80,10 +78,10 @@ def _names_and_lists(arguments: argparse.Namespace, template: Graph) -> tuple[tu
 
     names = sources.given_names(arguments.classes) if arguments.classes else sources.names_among(arguments.pictures)
     lists = {}
-    parts = sources.split_pictures(arguments.pictures, arguments.valid) if arguments.pictures else ()
-    for part, pictures in zip(("train", "valid"), parts, strict=False):
-        if pictures:
-            dataset = with_labels(f"{arguments.pictures} ({part})", pictures, len(names or ()), template.dialect)
+    parts = sources.split_images(arguments.pictures, arguments.valid) if arguments.pictures else ()
+    for part, images in zip(("train", "valid"), parts, strict=False):
+        if images:
+            dataset = with_labels(f"{arguments.pictures} ({part})", images, len(names or ()), template.dialect)
             lists[f"{part}.txt"] = dataset
             report(dataset.summary)
     highest = max((int(dataset.rows[:, 0].max(initial=0)) for dataset in lists.values()), default=0)

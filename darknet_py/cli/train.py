@@ -15,10 +15,10 @@ from ..errors import DarknetError
 from .common import add_device, add_dont_show, add_graph_options, count, report
 
 if TYPE_CHECKING:
-    from ..data.classified import ClassifiedPictures
+    from ..data.classified import ClassifiedImages
     from ..data.datafile import DataFile
     from ..data.dataset import Dataset
-    from ..training.distributed import Team
+    from ..training.distributed import ProcessGroup
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg weights/yolov4-tiny.weights -map"
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch", type=count(1), metavar="N", help="in place of the cfg's")
     add("--subdivisions", type=count(1), metavar="N", help="in place of the cfg's")
     add("--max-batches", "--max_batches", type=count(1), metavar="N", help="in place of the cfg's; its steps stay")
-    add("--cache", type=count(0), metavar="MB", help="memory for decoded pictures (default: a quarter of what is left)")
+    add("--cache", type=count(0), metavar="MB", help="memory for decoded images (default: a quarter of what is left)")
     add_device(parser)
     add("--precision", choices=("fp32", "bf16"), default="fp32", help="bf16 is mixed precision (default: fp32)")
     add_graph_options(parser)
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         return launch(run, arguments, len(arguments.gpus))
 
     from ..backends.select import choose_device
-    from ..training.distributed import Team
+    from ..training.distributed import ProcessGroup
 
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
     overrides = {name: getattr(arguments, name) for name in ("batch", "subdivisions", "max_batches")}
@@ -59,15 +59,17 @@ def run(arguments: argparse.Namespace) -> int:
     check_schedule(graph.training, graph.is_classifier)
     for problem in layer_problems(graph):  # first, or a detector without its head would pass for a classifier
         raise problem
-    team = Team()
+    processes = ProcessGroup()
     device = choose_device(arguments.device or ("cuda" if arguments.gpus else None))
-    if device.type == "cuda" and (arguments.gpus or team.size > 1):
-        device = choose_device(f"cuda:{arguments.gpus[team.local_rank] if arguments.gpus else team.local_rank}")
-    with team.joined(device):
-        return _train(arguments, graph, team)
+    if device.type == "cuda" and (arguments.gpus or processes.size > 1):
+        device = choose_device(
+            f"cuda:{arguments.gpus[processes.local_rank] if arguments.gpus else processes.local_rank}"
+        )
+    with processes.joined(device):
+        return _train(arguments, graph, processes)
 
 
-def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
+def _train(arguments: argparse.Namespace, graph: Graph, processes: "ProcessGroup") -> int:
     from ..data.datafile import read_data_file
     from ..nn.network import Network
     from ..training.checkpoints import Backup
@@ -77,39 +79,39 @@ def _train(arguments: argparse.Namespace, graph: Graph, team: "Team") -> int:
     from ..training.trainer import Trainer
     from ..training.validation import read_validation
 
-    say = report if team.leads else lambda _: None
+    say = report if processes.is_main else lambda _: None
     options, data = graph.training, read_data_file(arguments.data)
     say(graph.dialect_line)
-    start = find_start(graph, arguments.weights, arguments.clear, arguments.seed, team)
-    dataset = _training_pictures(data, graph)
+    start = find_start(graph, arguments.weights, arguments.clear, arguments.seed, processes)
+    dataset = _training_images(data, graph)
     say(f"Training on {dataset.summary}")
-    validation = read_validation(data, graph) if arguments.map and team.leads else None
+    validation = read_validation(data, graph) if arguments.map and processes.is_main else None
     if validation:
         say(f"Validating on {validation.summary}")
 
     tune_process()
     cache_bytes = None if arguments.cache is None else arguments.cache << 20
     trainer = Trainer(
-        Network(graph, start.weights), dataset, team, start.seed, arguments.precision == "bf16", cache_bytes
+        Network(graph, start.weights), dataset, processes, start.seed, arguments.precision == "bf16", cache_bytes
     )
     backup = Backup(data.backup_folder(), graph)
-    if team.leads:
+    if processes.is_main:
         backup.check()
     say(f"{start.story}. Seed {start.seed}.")
     length = f"{options.max_batches:,} iterations" if options.max_batches else "Until Ctrl-C, iterations"
     say(
         f"{length} of {options.images} images in {options.subdivisions} parts, on "
-        f"{team.size} x {team.device.type} in {arguments.precision}, saved in {backup.folder}"
+        f"{processes.size} x {processes.device.type} in {arguments.precision}, saved in {backup.folder}"
     )
-    if stopped_by := Session(trainer, start, data, backup, team, validation, say).run():
+    if stopped_by := Session(trainer, start, data, backup, processes, validation, say).run():
         say(f"Stopped. To resume, train again with {backup.path('last.weights')} as WEIGHTS, and without -clear.")
         return 128 + stopped_by
-    if unreadable := trainer.pictures.unreadable:
-        raise DarknetError(f"Training finished without {len(unreadable):,} unreadable pictures, named above.")
+    if unreadable := trainer.images.unreadable:
+        raise DarknetError(f"Training finished without {len(unreadable):,} unreadable images, named above.")
     return 0
 
 
-def _training_pictures(data: "DataFile", graph: Graph) -> "Dataset | ClassifiedPictures":
+def _training_images(data: "DataFile", graph: Graph) -> "Dataset | ClassifiedImages":
     from ..data.classified import read_classified
     from ..data.dataset import read_dataset
 

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     return _print_table(graph, _errors(graph, library, arguments.weights, arguments.image))
 
 
-def _errors(graph: Graph, library: StrPath, weights: StrPath | None, picture: str | None) -> list[list[float]]:
+def _errors(graph: Graph, library: StrPath, weights: StrPath | None, image_path: str | None) -> list[list[float]]:
     """For each layer, the plain network's error and, where it has that result, the tuned path's."""
     from ..io.images import to_pixels
     from ..ops.resize import to_batch
@@ -49,7 +49,9 @@ def _errors(graph: Graph, library: StrPath, weights: StrPath | None, picture: st
     from ..weights import read_weights
 
     image = (
-        to_batch([to_pixels(picture, graph.input.channels)], graph)[0][0].numpy() if picture else seeded_image(graph)
+        to_batch([to_pixels(image_path, graph.input.channels)], graph)[0][0].numpy()
+        if image_path
+        else seeded_image(graph)
     )
     with tempfile.TemporaryDirectory() as folder:
         if weights is None:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from ..backends.openvino.backend import sparing_the_cores
+from ..backends.openvino.backend import limit_torch_threads
 from ..backends.select import Runner, choose_device
 from ..cfg.graph import Graph
 from ..nn.layers.heads import OBJECTNESS, Head
@@ -38,7 +38,7 @@ class Engine:
             return _joined(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3).cpu()
 
     @torch.inference_mode()
-    @sparing_the_cores()
+    @limit_torch_threads()
     def likely_rows(self, outputs: list[Tensor], image: int, threshold: float) -> Floats:
         """One image's rows that may score over the threshold, from all heads. Only they are decoded."""
         found = []

@@ -1,1 +1,1 @@
-"""Data sets as Darknet users keep them: a .data file, lists of pictures, and label files. No torch."""
+"""Data sets as Darknet users keep them: a .data file, lists of images, and label files. No torch."""

@@ -1,4 +1,4 @@
-"""Decoded pictures, kept within a memory budget."""
+"""Decoded images, kept within a memory budget."""
 
 import threading
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import DarknetError, warn
 from ..io.images import to_pixels
 from ..utils.arrays import Floats, Pixels
-from .classified import ClassifiedPictures
+from .classified import ClassifiedImages
 from .dataset import Dataset
 
 _MOST_UNREADABLE_IN_A_ROW = 50
@@ -21,10 +21,10 @@ class Source(NamedTuple):
     labels: Floats
 
 
-class PictureCache:
-    """Keeps the first pictures that fit. With uniform random sampling, no other choice would hit more often."""
+class ImageCache:
+    """Keeps the first images that fit. With uniform random sampling, no other choice would hit more often."""
 
-    def __init__(self, dataset: Dataset | ClassifiedPictures, channels: int, budget: int) -> None:
+    def __init__(self, dataset: Dataset | ClassifiedImages, channels: int, budget: int) -> None:
         self.dataset = dataset
         self.unreadable: set[int] = set()
         self._channels = 4 if channels == 3 else channels
@@ -34,7 +34,7 @@ class PictureCache:
         self._lock = threading.Lock()
 
     def __getitem__(self, wanted: int) -> Source:
-        """An unreadable picture is reported once, and the next one stands in for it."""
+        """An unreadable image is reported once, and the next one stands in for it."""
         for offset in range(min(len(self.dataset), _MOST_UNREADABLE_IN_A_ROW)):
             index = (wanted + offset) % len(self.dataset)
             if index in self.unreadable:
@@ -44,14 +44,14 @@ class PictureCache:
             except DarknetError as error:
                 self.unreadable.add(index)
                 warn(f"{error} Training goes on without it.")
-        raise DarknetError(f"{self.dataset.path}: too many of its pictures cannot be read. Check them, and the disk.")
+        raise DarknetError(f"{self.dataset.path}: too many of its images cannot be read. Check them, and the disk.")
 
     def keeps(self, pixels: Pixels) -> bool:
         """Whether this very array stays for the whole run."""
         return id(pixels) in self._kept_ids
 
     def _read(self, index: int) -> Source:
-        pixels = to_pixels(self.dataset.pictures[index], self._channels)
+        pixels = to_pixels(self.dataset.images[index], self._channels)
         row_step, column_step = (max(1, side // _MEAN_SAMPLES_PER_SIDE) for side in pixels.shape[:2])
         mean = pixels[::row_step, ::column_step].mean((0, 1), dtype=np.float32)
         source = Source(pixels, mean, self.dataset.labels(index))

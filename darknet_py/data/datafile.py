@@ -32,7 +32,7 @@ class DataFile(Spec):
     valid: str = key(str, lambda above: above.train)
     difficult: str = key(str, "")
     names_file: str = key(str, "", name="names")
-    labels: str = key(str, "")  # a classifier's classes, as they stand in its pictures' paths
+    labels: str = key(str, "")  # a classifier's classes, as they stand in its images' paths
     class_map: str = key(str, "", name="map")
     leaves: str = key(str, "")
     tree: str = key(str, "")
@@ -45,7 +45,7 @@ class DataFile(Spec):
         """The existing file that a key names."""
         written = self.settings()[name]
         if not written:
-            raise DarknetError(f"{self.section.path}: there is no {name}= line. Add one that names a list of pictures.")
+            raise DarknetError(f"{self.section.path}: there is no {name}= line. Add one that names a list of images.")
         if found := locate(written, self.section.path):
             return found
         raise DarknetError(
@@ -75,12 +75,12 @@ class DataFile(Spec):
                 warn(str(error))
 
     def validation(self, graph: Graph, on_error: OnError = fail) -> tuple[Dataset, Dataset | None]:
-        """The `valid` pictures, and the boxes in them that are neither hits nor misses."""
+        """The `valid` images, and the boxes in them that are neither hits nor misses."""
         if (self.class_map and graph.tree) or any("map" in head.section.options for head in graph.heads):
             section = next((head.section for head in graph.heads if "map" in head.section.options), self.section)
             raise DarknetError(
                 f"{section.place('map')}: mAP through a class map is not supported. "
-                "Label the pictures with the net's own classes, and remove this line."
+                "Label the images with the net's own classes, and remove this line."
             )
         read = partial(read_dataset, classes=graph.classes, dialect=graph.dialect, on_error=on_error)
         difficult = read(self.find("difficult")) if self.difficult else None

@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ..errors import DarknetError, OnError, counted, fail, quoted
-from ..io.inputs import PICTURE_SUFFIXES
+from ..io.inputs import IMAGE_SUFFIXES
 from ..utils.files import read_text
 
 Row = tuple[float, float, float, float, float]  # class, cx, cy, w, h
 MAX_MEGABYTES = 16
 MAX_CLASSES = 1_000_000  # where no cfg says how many there are
-_FARTHEST = 2  # boxes may reach outside the picture, but beyond this the numbers are not fractions
-_PICTURE_FOLDER = re.compile(r"(?<![^/\\])(images|JPEGImages|raw)(?=[/\\])", re.IGNORECASE)
+_FARTHEST = 2  # boxes may reach outside the image, but beyond this the numbers are not fractions
+_IMAGE_FOLDER = re.compile(r"(?<![^/\\])(images|JPEGImages|raw)(?=[/\\])", re.IGNORECASE)
 
 
-def label_candidates(picture: str, beside_first: bool) -> Iterator[str]:
-    """Beside the picture, and with one folder of pictures in its path replaced by `labels`, the nearest first."""
-    folder, name = os.path.split(picture)
+def label_candidates(image: str, beside_first: bool) -> Iterator[str]:
+    """Beside the image, and with one folder of images in its path replaced by `labels`, the nearest first."""
+    folder, name = os.path.split(image)
     stem, suffix = os.path.splitext(name)
     # Extensions get doubled where the file manager hides them.
-    single = os.path.splitext(stem)[0] if stem.lower().endswith(PICTURE_SUFFIXES) else stem
+    single = os.path.splitext(stem)[0] if stem.lower().endswith(IMAGE_SUFFIXES) else stem
     places = _label_folders(os.getcwd(), folder, beside_first)
     for label in dict.fromkeys(
         (f"{stem}.txt", f"{stem}.TXT", f"{single}.txt", f"{stem}{suffix}.txt", f"{stem}.txt.txt")
@@ -32,7 +32,7 @@ def label_candidates(picture: str, beside_first: bool) -> Iterator[str]:
 @lru_cache(maxsize=1024)
 def _label_folders(working_directory: str, folder: str, beside_first: bool) -> list[str]:
     beside = os.path.join(os.path.normpath(os.path.join(working_directory, folder)), "")
-    matches = reversed(list(_PICTURE_FOLDER.finditer(beside)))
+    matches = reversed(list(_IMAGE_FOLDER.finditer(beside)))
     moved = [f"{beside[: match.start()]}labels{beside[match.end() :]}" for match in matches]
     return [beside, *moved] if beside_first else [*moved, beside]
 
@@ -57,7 +57,7 @@ def _row(fields: list[str], classes: int | None) -> Row:
         allowed = f"from 0 to {classes - 1}, as classes={classes}" if classes else "from 0"
         raise ValueError(f"has class {class_id:g}. Classes count {allowed}.")
     if not (abs(x) <= _FARTHEST and abs(y) <= _FARTHEST and width <= _FARTHEST and height <= _FARTHEST):
-        raise ValueError("is not in fractions of the picture. Divide pixels by the picture's width and height.")
+        raise ValueError("is not in fractions of the image. Divide pixels by the image's width and height.")
     if width < 0 or height < 0:
         raise ValueError("has a negative size. Check that the corners were not swapped.")
     return class_id, x, y, width, height

@@ -1,4 +1,4 @@
-"""Which class a picture's path names.
+"""Which class an image's path names.
 
 Darknet takes every label that is a substring of the path, so `female/` is also `male`, and everything under
 `cats_vs_dogs/` is both. Here the clearest mention wins.
@@ -40,7 +40,7 @@ def one_class_each(paths: list[str], labels: Sequence[str], parents: Sequence[in
 
 
 def all_classes_each(paths: list[str], labels: Sequence[str]) -> list[tuple[int, ...]]:
-    """For a net that may give a picture any number of classes."""
+    """For a net that may give an image any number of classes."""
     finder = _Finder(labels, _relaxed if len(set(map(_relaxed, labels))) == len(labels) else str)
     found = [_classes(finder.mentions(path)) for path in _below_shared_folder(paths, labels)]
     return found if any(found) else [_classes(finder.mentions(path)) for path in paths]

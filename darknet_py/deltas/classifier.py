@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..cfg.layers.softmax import NO_TRUTH, Cost, CostLearning, Criterion, Softmax, SoftmaxLearning
+from ..cfg.layers.softmax import NO_TRUTH, Cost, CostTrainOptions, Criterion, Softmax, SoftmaxTrainOptions
 
 
 @torch.no_grad()
@@ -14,9 +14,9 @@ def criterion_delta(spec: Criterion, outputs: Tensor, truths: Tensor) -> tuple[T
     """The delta, shaped like the layer's output, and the cost that Darknet prints. Always in FP32."""
     predicted, truths = outputs.float().flatten(1), truths.float().flatten(1)
     if isinstance(spec, Cost):
-        delta, errors = _cost(cast(CostLearning, spec.learning), predicted, truths)
+        delta, errors = _cost(cast(CostTrainOptions, spec.train_options), predicted, truths)
     elif isinstance(spec, Softmax):
-        counted = (truths != NO_TRUTH) & (not cast(SoftmaxLearning, spec.learning).noloss)
+        counted = (truths != NO_TRUTH) & (not cast(SoftmaxTrainOptions, spec.train_options).noloss)
         surprise = -predicted.clamp(min=torch.finfo(predicted.dtype).tiny).log()
         delta, errors = (truths - predicted) * counted, surprise * (counted & (truths != 0))
     else:
@@ -25,12 +25,14 @@ def criterion_delta(spec: Criterion, outputs: Tensor, truths: Tensor) -> tuple[T
     return delta.view(outputs.shape), errors.sum()
 
 
-def _cost(options: CostLearning, predicted: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
-    miss = truths * (1 - options.smooth) + options.smooth / truths.shape[1] - predicted
+def _cost(options: CostTrainOptions, predicted: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+    residual = truths * (1 - options.smooth) + options.smooth / truths.shape[1] - predicted
     if options.kind == "masked":
-        miss = miss * (truths != NO_TRUTH)
+        residual = residual * (truths != NO_TRUTH)
     if options.kind == "L1":
-        return options.scale * torch.where(miss > 0, 1, -1), miss.abs()
+        return options.scale * torch.where(residual > 0, 1, -1), residual.abs()
     if options.kind == "smooth":
-        return options.scale * miss.clamp(-1, 1), torch.where(miss.abs() < 1, miss.square(), 2 * miss.abs() - 1)
-    return options.scale * miss, miss.square()
+        return options.scale * residual.clamp(-1, 1), torch.where(
+            residual.abs() < 1, residual.square(), 2 * residual.abs() - 1
+        )
+    return options.scale * residual, residual.square()

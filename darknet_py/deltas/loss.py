@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..cfg.graph import Graph
 from ..cfg.layers.base import Layer
-from ..cfg.layers.dropout import Dropout, DropoutLearning
+from ..cfg.layers.dropout import Dropout, DropoutTrainOptions
 from ..cfg.layers.heads import Detection, GaussianYolo, Head, Region, Yolo
 from ..cfg.layers.softmax import Criterion
 from ..cfg.trainable import layer_problems
@@ -54,9 +54,9 @@ class DarknetLoss(nn.Module):
         self.seen = network.header.seen
         self.statistics: list[Statistics] = []  # of the last call, for each head
         graph = network.graph
-        self._judges = graph.judges
+        self._loss_layers = graph.loss_layers
         self._wiring = Wiring(
-            _training_sources(graph), [layer.sources[0] if graph.heads else layer.index for layer in self._judges]
+            _training_sources(graph), [layer.sources[0] if graph.heads else layer.index for layer in self._loss_layers]
         )
 
     def forward(
@@ -80,7 +80,7 @@ class DarknetLoss(nn.Module):
         cost = torch.stack(costs).mean()
         pulls = [
             (x * delta).sum() * (judge.index > stop and not passes_no_gradient(judge))
-            for judge, x, delta in zip(self._judges, results, deltas, strict=True)
+            for judge, x, delta in zip(self._loss_layers, results, deltas, strict=True)
         ]
         pull = torch.stack(pulls).sum()
         if pull.requires_grad:
@@ -90,7 +90,10 @@ class DarknetLoss(nn.Module):
     def phase(self, seen: int, iteration: int) -> Hashable:
         """Equal for two calls if their counts make no difference. None where they always do."""
         graph = self.network.graph
-        if any(isinstance(layer.learning, DropoutLearning) and layer.learning.dropblock for layer in graph.layers):
+        if any(
+            isinstance(layer.train_options, DropoutTrainOptions) and layer.train_options.dropblock
+            for layer in graph.layers
+        ):
             return None
         kinds = {type(head) for head in graph.heads}
         is_early = (Region in kinds and seen < PRIOR_UNTIL_SEEN, Detection in kinds and seen < RANDOM_UNTIL_SEEN)
@@ -99,7 +102,7 @@ class DarknetLoss(nn.Module):
     def _deltas(self, results: tuple[Tensor, ...], truths: Tensor, net: Size) -> Iterator[tuple[Tensor, Tensor]]:
         """Each with its cost."""
         self.statistics = []
-        for judge, x in zip(self._judges, results, strict=True):
+        for judge, x in zip(self._loss_layers, results, strict=True):
             if isinstance(judge, Criterion):
                 yield criterion_delta(judge, x, truths.to(x.device))
             else:
@@ -110,13 +113,15 @@ class DarknetLoss(nn.Module):
 
 def last_stopped_layer(graph: Graph, iteration: float) -> int:
     """No gradient reaches this layer or any before it. -1 if there is no stop."""
-    stops = {layer.index: layer.learning.stopbackward for layer in graph.layers if layer.learning.stopbackward}
+    stops = {
+        layer.index: layer.train_options.stopbackward for layer in graph.layers if layer.train_options.stopbackward
+    }
     expires = graph.dialect.freezes_before_stop
     return max((index for index, until in stops.items() if not (expires and 1 < until <= iteration)), default=-1)
 
 
 def passes_no_gradient(layer: Layer) -> bool:
-    return layer.learning.onlyforward and (layer.dialect.skips_onlyforward or isinstance(layer, Head))
+    return layer.train_options.onlyforward and (layer.dialect.skips_onlyforward or isinstance(layer, Head))
 
 
 def _remember(unit: Tensor, gradient: Tensor) -> None:

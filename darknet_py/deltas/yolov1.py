@@ -5,7 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from ..cfg.layers.heads import DetectionLearning
+from ..cfg.layers.heads import DetectionTrainOptions
 from ..nn.layers.heads import Detection, Size, grid_of
 from ..ops.boxes import area, iou
 from .common import Collisions, Delta, Statistics, Truths, pick
@@ -15,7 +15,7 @@ _SMALL_AREA = 0.1
 
 
 def detection_delta(head: Detection, x: Tensor, truth_rows: Tensor, net: Size, seen: int) -> Delta:
-    spec, options = head.spec, cast(DetectionLearning, head.spec.learning)
+    spec, options = head.spec, cast(DetectionTrainOptions, head.spec.train_options)
     rows = head.activate(head.rows(x))
     truths = Truths.on_grid(truth_rows, spec.classes, grid_of(rows))
     owners = Collisions(truths.cell, Collisions(truths.cell, truths.real).is_first)  # the first truth keeps its cell

@@ -5,7 +5,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from ..cfg.layers.heads import RegionLearning
+from ..cfg.layers.heads import RegionTrainOptions
 from ..nn.layers.heads import Region, Size, grid_of, relative
 from ..ops.boxes import area, iou, shape_iou
 from .common import Collisions, Delta, Statistics, Truths, focal_factor, pick
@@ -15,7 +15,7 @@ _PRIOR_SCALE = 0.01
 
 
 def region_delta(head: Region, x: Tensor, truth_rows: Tensor, net: Size, seen: int) -> Delta:
-    spec, dialect, options = head.spec, head.spec.dialect, cast(RegionLearning, head.spec.learning)
+    spec, dialect, options = head.spec, head.spec.dialect, cast(RegionTrainOptions, head.spec.train_options)
     rows = head.activate(head.rows(x))
     grid = grid_of(rows)
     truths = Truths.on_grid(truth_rows, spec.classes, grid)
@@ -59,5 +59,5 @@ def _class_delta(head: Region, probabilities: Tensor, one_hot: Tensor, hits: Col
         return (latest > 0) * (latest % 2 - probabilities)
     multi_label = head.spec.dialect.region_multi_label and not head.spec.softmax
     delta = (hits.any(one_hot).to(one_hot.dtype) if multi_label else one_hot) - probabilities
-    is_focal = cast(RegionLearning, head.spec.learning).focal_loss
+    is_focal = cast(RegionTrainOptions, head.spec.train_options).focal_loss
     return delta * focal_factor(probabilities, one_hot) if is_focal else delta

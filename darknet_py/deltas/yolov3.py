@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from ..cfg.layers.heads import GaussianLearning, MaskedLearning, YoloLearning
+from ..cfg.layers.heads import GaussianTrainOptions, MaskedTrainOptions, YoloTrainOptions
 from ..nn.layers.heads import Size, Yolo, grid_of, relative
 from ..ops.boxes import area, giou, iou, iou_ascent, shape_iou
 from .common import Collisions, Delta, Statistics, Truths, constant, focal_factor, mean_over, pick
@@ -20,7 +20,7 @@ _SPREAD_FLOOR = 0.3
 
 
 def yolo_delta(head: Yolo, x: Tensor, truth_rows: Tensor, net: Size, seen: int) -> Delta:
-    spec, options = head.spec, cast(MaskedLearning, head.spec.learning)
+    spec, options = head.spec, cast(MaskedTrainOptions, head.spec.train_options)
     rows = head.activate(head.rows(x))
     grid = grid_of(rows)
     outputs, boxes = (table.movedim(3, 1).flatten(2, 3).flatten(0, 1) for table in (rows, head.all_boxes(rows, net)))
@@ -55,7 +55,7 @@ def yolo_delta(head: Yolo, x: Tensor, truth_rows: Tensor, net: Size, seen: int) 
     delta = torch.cat([box[..., :4], objectness, classes, box[..., 4:]], -1)
 
     overlap = (giou if rules.is_gaussian and options.iou_loss != "mse" else iou)(boxes_at_hits, truths.boxes)
-    if isinstance(options, YoloLearning) and options.iou_loss != "mse" and options.show_details:
+    if isinstance(options, YoloTrainOptions) and options.iou_loss != "mse" and options.show_details:
         fit = giou(boxes_at_hits, truths.boxes) if options.iou_loss == "giou" else overlap
         cost = (
             options.iou_normalizer * mean_over(hits.hit, 1 - fit)
@@ -78,14 +78,14 @@ class _Entries(NamedTuple):
 class _Rules:
     """The deltas of one box that is to predict one truth."""
 
-    options: MaskedLearning
+    options: MaskedTrainOptions
     new_coords: bool
     anchors: Tensor
     class_weights: Tensor
 
     @property
     def is_gaussian(self) -> bool:
-        return isinstance(self.options, GaussianLearning)
+        return isinstance(self.options, GaussianTrainOptions)
 
     def weight_of(self, one_hot: Tensor) -> Tensor:
         return (one_hot * self.class_weights).sum(-1, keepdim=True)
@@ -94,13 +94,13 @@ class _Rules:
         options, size_weight = self.options, 2 - area(wanted)[..., None]
         scale = options.iou_normalizer * self.weight_of(one_hot)
         ratio = wanted[..., 2:] / self.anchors
-        miss = torch.cat([in_cell, (ratio / 4).sqrt() if self.new_coords else ratio.log()], -1) - outputs[..., :4]
-        if isinstance(options, GaussianLearning):
-            by_mean, by_spread = _likelihood_ascent(miss, outputs[..., -4:])
+        residual = torch.cat([in_cell, (ratio / 4).sqrt() if self.new_coords else ratio.log()], -1) - outputs[..., :4]
+        if isinstance(options, GaussianTrainOptions):
+            by_mean, by_spread = _likelihood_ascent(residual, outputs[..., -4:])
             place = size_weight * by_mean if options.iou_loss == "mse" else self._iou_ascent(outputs, boxes, wanted)
             delta = torch.cat([scale * place, options.uc_normalizer * size_weight * by_spread], -1)
         elif options.iou_loss == "mse":
-            return scale * size_weight * miss
+            return scale * size_weight * residual
         else:
             delta = scale * self._iou_ascent(outputs, boxes, wanted)
         return delta.nan_to_num(0, 0, 0).clamp(-options.max_delta, options.max_delta)
@@ -113,7 +113,7 @@ class _Rules:
         return ascent
 
     def all_classes(self, probabilities: Tensor, one_hot: Tensor) -> Tensor:
-        if isinstance(self.options, YoloLearning) and self.options.focal_loss:
+        if isinstance(self.options, YoloTrainOptions) and self.options.focal_loss:
             return (one_hot - probabilities) * focal_factor(probabilities, one_hot)
         smoothing = self.options.label_smooth_eps
         delta = one_hot * (1 - smoothing) + smoothing / 2 - probabilities
@@ -125,9 +125,9 @@ class _Rules:
         return (1 - self.options.label_smooth_eps / 2 - probabilities) * self.class_weights
 
 
-def _likelihood_ascent(miss: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
+def _likelihood_ascent(residual: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
     """By the mean and by the spread of a Gaussian. It fades where the truth is far out in a tail."""
-    distance = miss / spread
+    distance = residual / spread
     density = (-distance.square() / 2).exp() / (math.sqrt(2 * math.pi) * (spread + _SPREAD_FLOOR))
     trust = density / (density + 1e-9) / 2
     return trust * distance / spread, trust * (distance.square() / spread - 1 / (spread + _SPREAD_FLOOR))
@@ -172,12 +172,12 @@ def _assigned(head: Yolo, truths: Truths, net: Size) -> Tensor:
     fits = shape_iou(truths.boxes[:, :, None, 2:], relative(head.all_anchors, net))
     own = head.anchor_indices.repeat(len(fits) // len(head.anchor_indices))[:, None]
     own_fit = fits.gather(2, own[..., None].expand(-1, fits.shape[1], 1))[..., 0]
-    threshold = cast(MaskedLearning, head.spec.learning).iou_thresh
+    threshold = cast(MaskedTrainOptions, head.spec.train_options).iou_thresh
     return truths.real & ((fits.argmax(-1) == own) | ((own_fit > threshold) & (threshold < 1)))
 
 
 def _class_weights(head: Yolo, device: torch.device) -> Tensor:
-    options, classes = cast(MaskedLearning, head.spec.learning), head.spec.classes
+    options, classes = cast(MaskedTrainOptions, head.spec.train_options), head.spec.classes
     counts = [max(1, count) for count in options.counters_per_class]
     most = max(counts, default=1)
     return constant(tuple(min(most / count, options.max_delta) for count in counts) or (1.0,) * classes, device)

@@ -1,4 +1,4 @@
-"""The pictures that set an int8 model's ranges, and those on which it is then compared with FP32."""
+"""The images that set an int8 model's ranges, and those on which it is then compared with FP32."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from ..cfg.graph import Graph
 from ..errors import DarknetError, counted, warn
-from ..io.images import Picture, to_pixels
-from ..io.inputs import find_pictures
+from ..io.images import ImageLike, to_pixels
+from ..io.inputs import find_images
 from ..ops.boxes import iou
 from ..ops.resize import to_batch, usual_fit
 from ..utils.arrays import Floats
@@ -19,20 +19,20 @@ from ..utils.files import StrPath, reading
 from ..utils.prefetch import map_ahead
 from .suppression import Suppression
 
-Pictures = StrPath | Sequence[Picture]
+CalibrationImages = StrPath | Sequence[ImageLike]
 Dense = Callable[[Tensor], Sequence[Tensor]]  # from images to all boxes and scores, or to the one output
 
-MAX_PICTURES = 100
+MAX_IMAGES = 100
 _HELD_OUT_EVERY = 5
 _THRESHOLD, _NMS_OVERLAP, _SAME_BOX = 0.25, 0.45, 0.5
-_MOST_BOXES = 1000  # of a picture, since every pair is compared
+_MOST_BOXES = 1000  # of an image, since every pair is compared
 _POOR = 0.7
 
 
 def require_int8_with_calibration(precision: str, is_calibrated: bool) -> None:
     if precision == "int8" and not is_calibrated:
         raise DarknetError(
-            "int8 needs pictures like those that the net will see. Give a folder of 20 or more with "
+            "int8 needs images like those that the net will see. Give a folder of 20 or more with "
             "--calibration, or in Python with calibration=."
         )
     if is_calibrated and precision != "int8":
@@ -40,24 +40,24 @@ def require_int8_with_calibration(precision: str, is_calibrated: bool) -> None:
 
 
 class Calibration:
-    def __init__(self, source: Pictures, graph: Graph, fit: str | None = None) -> None:
+    def __init__(self, source: CalibrationImages, graph: Graph, fit: str | None = None) -> None:
         self._graph, self._fit = graph, fit or usual_fit(graph)
-        pictures = find_pictures([os.fspath(source)]) if isinstance(source, str | os.PathLike) else list(source)
-        if not pictures:
-            raise DarknetError("The list of calibration pictures is empty. Give 20 or more.")
-        spread = np.linspace(0, len(pictures) - 1, min(len(pictures), MAX_PICTURES)).round().astype(int)
-        self._used: list[Picture] = [pictures[index] for index in spread]
+        images = find_images([os.fspath(source)]) if isinstance(source, str | os.PathLike) else list(source)
+        if not images:
+            raise DarknetError("The list of calibration images is empty. Give 20 or more.")
+        spread = np.linspace(0, len(images) - 1, min(len(images), MAX_IMAGES)).round().astype(int)
+        self._used: list[ImageLike] = [images[index] for index in spread]
         self._held_out = self._used[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]
         del self._used[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]
 
     def fingerprint(self) -> Iterator[bytes]:
         yield self._fit.encode()
-        for picture in (*self._used, *self._held_out):
-            if isinstance(picture, str | os.PathLike):
-                with reading(picture) as file:
+        for image in (*self._used, *self._held_out):
+            if isinstance(image, str | os.PathLike):
+                with reading(image) as file:
                     yield file.read()
             else:
-                yield self._image(picture).numpy().tobytes()
+                yield self._image(image).numpy().tobytes()
 
     def images(self) -> Iterator[Floats]:
         return (image.numpy() for image in self._progress(self._used, "Calibrating"))
@@ -66,23 +66,23 @@ class Calibration:
     def agreement(self, fp32: Dense, int8: Dense) -> str:
         """A sentence, which is also a warning if int8 does poorly."""
         compare, things = (_compare_boxes, "boxes") if self._graph.heads else (_compare_classes, "top classes")
-        pictures = self._held_out or self._used
-        pairs = [compare(fp32(image), int8(image)) for image in self._progress(pictures, "Comparing")]
+        images = self._held_out or self._used
+        pairs = [compare(fp32(image), int8(image)) for image in self._progress(images, "Comparing")]
         shifts, added = torch.cat([shifts for shifts, _ in pairs]), sum(added for _, added in pairs)
         found = shifts[~shifts.isnan()]
-        where = f"{counted(len(pictures), 'picture')} {'left out of' if self._held_out else 'used for'} calibration"
+        where = f"{counted(len(images), 'image')} {'left out of' if self._held_out else 'used for'} calibration"
         sentence = f"On {where}, int8 gives {len(found):,} of FP32's {len(shifts):,} {things}"
         sentence += f" and {added:,} more" if self._graph.heads else ""
         sentence += f"; their scores differ by {float(found.mean()):.3f} on average." if len(found) else "."
         if len(found) < _POOR * max(1, len(shifts), len(found) + added):
-            warn(f"{self._graph.path}: {sentence} Calibrate on more pictures with objects in them, or choose bf16.")
+            warn(f"{self._graph.path}: {sentence} Calibrate on more images with objects in them, or choose bf16.")
         return sentence
 
-    def _progress(self, pictures: list[Picture], title: str) -> Iterator[Tensor]:
-        yield from tqdm(map_ahead(self._image, pictures), title, len(pictures), leave=False, disable=None)
+    def _progress(self, images: list[ImageLike], title: str) -> Iterator[Tensor]:
+        yield from tqdm(map_ahead(self._image, images), title, len(images), leave=False, disable=None)
 
-    def _image(self, picture: Picture) -> Tensor:
-        pixels = to_pixels(picture, self._graph.input.channels)
+    def _image(self, image: ImageLike) -> Tensor:
+        pixels = to_pixels(image, self._graph.input.channels)
         return to_batch([pixels], self._graph, fit=self._fit)[0].contiguous()
 
 

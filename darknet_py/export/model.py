@@ -15,7 +15,7 @@ from ..nn.network import Network
 from ..ops.resize import usual_fit
 from ..utils.files import StrPath, writing
 from . import libraries
-from .calibration import Calibration, Pictures
+from .calibration import Calibration, CalibrationImages
 from .quantization import quantize
 from .suppression import Suppression
 from .tracing import require_small_enough, trace
@@ -53,12 +53,12 @@ def export_onnx(
     names: Sequence[str] | None = None,
     nms: float | None = None,
     threshold: float = 0.25,
-    calibration: Pictures | None = None,
+    calibration: CalibrationImages | None = None,
 ) -> Outcome:
     """Write the file if it agrees with the network.
 
     With `nms`, the overlap at which the weaker box is dropped, it also outputs the detections over `threshold`.
-    With `calibration`, a folder or list of typical pictures, its convolutions are then turned to int8.
+    With `calibration`, a folder or list of typical images, its convolutions are then turned to int8.
     """
     graph = network.graph
     require_small_enough(graph)

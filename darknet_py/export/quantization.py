@@ -21,7 +21,7 @@ _TINY = 1e-12
 
 
 class _Channels(NamedTuple):
-    """What each channel of a tensor held in the calibration pictures."""
+    """What each channel of a tensor held in the calibration images."""
 
     low: Floats
     high: Floats
@@ -163,7 +163,7 @@ def _quantize_weights(editor: _Editor, node: Any, mean_input: Floats) -> None:
 
 def _quantize_family(editor: _Editor, family: Sequence[str], seen: Sequence[_Channels]) -> None:
     low, high = min(0, *(each.low.min() for each in seen)), max(0, *(each.high.max() for each in seen))
-    if "images" in family:  # however dark the calibration pictures are
+    if "images" in family:  # however dark the calibration images are
         high = max(high, 1)
     scale = max(high - low, _TINY) / 255
     operands = np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)

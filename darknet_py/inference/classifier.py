@@ -1,4 +1,4 @@
-"""Pictures in, classes out."""
+"""Images in, classes out."""
 
 import copy
 import os
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError
-from ..export.calibration import Pictures
-from ..io.images import Picture
+from ..export.calibration import CalibrationImages
+from ..io.images import ImageLike
 from ..io.names import choose_names, read_names
 from ..nn.network import Network
 from ..nn.tree import ClassTree
@@ -20,14 +20,14 @@ from ..ops.resize import FITS, usual_fit
 from ..results.classification import Classification
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath
-from ..weights import Weights, read_sound_weights
+from ..weights import Weights, read_valid_weights
 from .predictor import Predictor
 
 Names = StrPath | Sequence[str]
 
 
 class Classifier(Predictor[Classification]):
-    """Tells what pictures show with a Darknet classifier, on the tuned path. Threads may share one.
+    """Tells what images show with a Darknet classifier, on the tuned path. Threads may share one.
 
     `names`, `dialect`, `device`, `precision`, `calibration` and `size` are as for Detector.
     Each result has the `top` likeliest classes.
@@ -45,7 +45,7 @@ class Classifier(Predictor[Classification]):
         dialect: str | None = None,
         device: str | torch.device | None = None,
         precision: str | None = None,
-        calibration: Pictures | None = None,
+        calibration: CalibrationImages | None = None,
         size: tuple[int, int] | None = None,
         top: int = 5,
         fit: str | None = None,
@@ -54,7 +54,7 @@ class Classifier(Predictor[Classification]):
     ) -> None:
         graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
         require_classifier(graph)
-        arrays = read_sound_weights(weights, graph)
+        arrays = read_valid_weights(weights, graph)
         outputs = graph.output_layer.shape.size
         self.names, self.names_origin = choose_names(names, outputs, cfg, weights, is_classifier=True)
         self._prepare(graph, arrays, device, precision, top, fit, leaves, calibration=calibration)
@@ -98,23 +98,23 @@ class Classifier(Predictor[Classification]):
         self._tree = ClassTree(graph.tree).to(self.device) if graph.tree else None
 
     @overload
-    def __call__(self, pictures: Picture, top: int | None = None) -> Classification: ...
+    def __call__(self, images: ImageLike, top: int | None = None) -> Classification: ...
     @overload
     def __call__(
-        self, pictures: list[Picture] | tuple[Picture, ...], top: int | None = None
+        self, images: list[ImageLike] | tuple[ImageLike, ...], top: int | None = None
     ) -> list[Classification]: ...
 
     def __call__(
-        self, pictures: Picture | list[Picture] | tuple[Picture, ...], top: int | None = None
+        self, images: ImageLike | list[ImageLike] | tuple[ImageLike, ...], top: int | None = None
     ) -> Classification | list[Classification]:
         """Classify a path, a PIL image or an H×W×C uint8 RGB array. A list gives a list."""
-        if isinstance(pictures, list | tuple):
-            return list(self.stream(pictures, top))
-        return self.predict([self.read(pictures)], top)[0]
+        if isinstance(images, list | tuple):
+            return list(self.stream(images, top))
+        return self.predict([self.read(images)], top)[0]
 
-    def stream(self, pictures: Iterable[Picture], top: int | None = None) -> Iterator[Classification]:
-        """Classify any number of pictures, in order: decoded ahead, in batches, in constant memory."""
-        return self._stream(pictures, lambda batch: self.predict(batch, top))
+    def stream(self, images: Iterable[ImageLike], top: int | None = None) -> Iterator[Classification]:
+        """Classify any number of images, in order: decoded ahead, in batches, in constant memory."""
+        return self._stream(images, lambda batch: self.predict(batch, top))
 
     def predict(self, batch: list[Pixels], top: int | None = None) -> list[Classification]:
         top = self.top if top is None else _positive(top)

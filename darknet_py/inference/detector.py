@@ -1,4 +1,4 @@
-"""Pictures in, boxes out."""
+"""Images in, boxes out."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,16 +9,16 @@ import torch
 
 from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError
-from ..export.calibration import Pictures
-from ..io.images import Picture
+from ..export.calibration import CalibrationImages
+from ..io.images import ImageLike
 from ..io.names import choose_names
 from ..nn.network import Network
 from ..ops.boxes import to_corners
 from ..results.detections import Detections
 from ..utils.arrays import Floats, Pixels
 from ..utils.files import StrPath
-from ..weights import read_sound_weights
-from .postprocess import Selected, Selection
+from ..weights import read_valid_weights
+from .postprocess import Boxes, Postprocessor
 from .predictor import Predictor
 
 
@@ -27,9 +27,9 @@ class Detector(Predictor[Detections]):
 
     `names` is a .names file or a list. `device` is "cpu", "cuda" or "cuda:N"; a GPU is used if there is one.
     `precision` is "fp32" (the CPU's default), "fp16" (CUDA's), "bf16", or "int8" with a folder or list of typical
-    pictures as `calibration`. `size` is (width, height), in place of the cfg's.
+    images as `calibration`. `size` is (width, height), in place of the cfg's.
     A box is reported if its score is over `threshold` and no better one overlaps it by more than `nms`.
-    `letterbox` overrides how pictures are fitted. With a class tree, `hier_thresh` is how sure a finer class must be.
+    `letterbox` overrides how images are fitted. With a class tree, `hier_thresh` is how sure a finer class must be.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Detector(Predictor[Detections]):
         dialect: str | None = None,
         device: str | torch.device | None = None,
         precision: str | None = None,
-        calibration: Pictures | None = None,
+        calibration: CalibrationImages | None = None,
         size: tuple[int, int] | None = None,
         threshold: float = 0.25,
         nms: float = 0.45,
@@ -53,7 +53,7 @@ class Detector(Predictor[Detections]):
         if letterbox is not None:
             graph = graph.with_net_keys(letter_box=int(letterbox))
         classes = graph.classes
-        arrays = read_sound_weights(weights, graph)
+        arrays = read_valid_weights(weights, graph)
         self.names, self.names_origin = choose_names(names, classes, cfg, weights)
         self._prepare(threshold, nms, graph, arrays, device, precision, calibration)
         for head in self.heads:
@@ -73,28 +73,28 @@ class Detector(Predictor[Detections]):
 
     def _prepare(self, threshold: float, nms: float, graph: Graph, *arguments: Any, **options: Any) -> None:
         self.threshold, self.nms = _fraction("threshold", threshold), _fraction("NMS overlap", nms)
-        self._selection = Selection(graph)
-        super().__init__(graph, *arguments, prepare_decoding=self._selection.prepare, **options)
-        self.heads = self._selection.to(self.device).heads
+        self._postprocessor = Postprocessor(graph)
+        super().__init__(graph, *arguments, prepare_decoding=self._postprocessor.prepare, **options)
+        self.heads = self._postprocessor.to(self.device).heads
 
     @overload
-    def __call__(self, pictures: Picture, threshold: float | None = None) -> Detections: ...
+    def __call__(self, images: ImageLike, threshold: float | None = None) -> Detections: ...
     @overload
     def __call__(
-        self, pictures: list[Picture] | tuple[Picture, ...], threshold: float | None = None
+        self, images: list[ImageLike] | tuple[ImageLike, ...], threshold: float | None = None
     ) -> list[Detections]: ...
 
     def __call__(
-        self, pictures: Picture | list[Picture] | tuple[Picture, ...], threshold: float | None = None
+        self, images: ImageLike | list[ImageLike] | tuple[ImageLike, ...], threshold: float | None = None
     ) -> Detections | list[Detections]:
         """Detect in a path, a PIL image or an H×W×C uint8 RGB array. A list gives a list."""
-        if isinstance(pictures, list | tuple):
-            return list(self.stream(pictures, threshold))
-        return self.predict([self.read(pictures)], threshold)[0]
+        if isinstance(images, list | tuple):
+            return list(self.stream(images, threshold))
+        return self.predict([self.read(images)], threshold)[0]
 
-    def stream(self, pictures: Iterable[Picture], threshold: float | None = None) -> Iterator[Detections]:
-        """Detect in any number of pictures, in order: decoded ahead, in batches, in constant memory."""
-        return self._stream(pictures, lambda batch: self.predict(batch, threshold))
+    def stream(self, images: Iterable[ImageLike], threshold: float | None = None) -> Iterator[Detections]:
+        """Detect in any number of images, in order: decoded ahead, in batches, in constant memory."""
+        return self._stream(images, lambda batch: self.predict(batch, threshold))
 
     def predict(self, batch: list[Pixels], threshold: float | None = None) -> list[Detections]:
         threshold = self.threshold if threshold is None else _fraction("threshold", threshold)
@@ -102,10 +102,10 @@ class Detector(Predictor[Detections]):
             if (fused := self.runner.fused) and (tables := fused.boxes(batch, self.heads, threshold, self.nms)):
                 return [self._from_rows(rows, pixels) for rows, pixels in zip(tables, batch, strict=True)]
             images, magnifications = self._to_batch(batch)
-            found = self._selection.select(self.runner(images), magnifications, threshold, self.nms)
+            found = self._postprocessor.select(self.runner(images), magnifications, threshold, self.nms)
         return [self._detections(found, index, pixels) for index, pixels in enumerate(batch)]
 
-    def _detections(self, found: Selected, index: int, pixels: Pixels) -> Detections:
+    def _detections(self, found: Boxes, index: int, pixels: Pixels) -> Detections:
         rows = found.image == index
         xyxy = _in_pixels(found.corners[rows], pixels)
         return Detections(xyxy, found.scores[rows], found.classes[rows], found.boxes[rows], self.names)

@@ -16,14 +16,14 @@ from ..nn.layers.heads import Head
 from ..nn.network import module_for
 from ..ops.boxes import iou, to_corners
 from ..ops.nms import nms
-from ..ops.resize import to_picture
+from ..ops.resize import to_image
 from ..utils.arrays import Floats
 
 _FEW = 256  # candidates, of which every pair can be compared at once
 
 
-class Selected(NamedTuple):
-    """A row for each box and class, best first. Boxes are relative to their picture."""
+class Boxes(NamedTuple):
+    """A row for each box and class, best first. Boxes are relative to their image."""
 
     image: NDArray[np.int64]
     classes: NDArray[np.int64]
@@ -32,7 +32,7 @@ class Selected(NamedTuple):
     corners: Floats
 
 
-class Selection(nn.Module):
+class Postprocessor(nn.Module):
     """Decodes and suppresses in torch, on any device.
 
     That is some two hundred calls on a few numbers each, and takes as long as a small net does. So `prepare` traces
@@ -47,7 +47,7 @@ class Selection(nn.Module):
         self._session: Any = None
         self._inputs = ["threshold", "overlap", "magnifications", *(f"head{head.index}" for head in graph.heads)]
 
-    def select(self, outputs: Sequence[Tensor], magnifications: Tensor, threshold: float, overlap: float) -> Selected:
+    def select(self, outputs: Sequence[Tensor], magnifications: Tensor, threshold: float, overlap: float) -> Boxes:
         if self._session is None or outputs[0].dtype != torch.float32:
             return self._suppressed(self._candidates(outputs, magnifications, threshold), overlap)
         arrays = [np.array(threshold, np.float32), np.array(overlap, np.float32), magnifications.numpy()]
@@ -59,7 +59,7 @@ class Selection(nn.Module):
         for better, worse in clashes.tolist():
             alive[worse] &= not alive[better]
         kept = np.flatnonzero(alive)
-        return Selected(*(column[kept] for column in columns))
+        return Boxes(*(column[kept] for column in columns))
 
     def prepare(self) -> None:
         if self.graph.tree:  # its decoding is heavy, and has a setting that can change
@@ -71,7 +71,7 @@ class Selection(nn.Module):
     def _as_onnx(self) -> bytes:
         examples = [torch.tensor(0.0), torch.tensor(0.5), torch.ones(1, 2)]
         examples += [torch.zeros(1, *head.input[1:], head.input.channels) for head in self.graph.heads]
-        model = trace(self, dict(zip(self._inputs, examples, strict=True)), [*Selected._fields, "clashes"])
+        model = trace(self, dict(zip(self._inputs, examples, strict=True)), [*Boxes._fields, "clashes"])
         return bytes(model.SerializeToString())
 
     def forward(self, threshold: Any, overlap: Tensor, magnifications: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
@@ -90,14 +90,14 @@ class Selection(nn.Module):
         inputs = zip(self.heads, outputs, strict=True)
         by_head = [head.candidates(x, self.graph.input[1:], threshold) for head, x in inputs]
         image, boxes, scores, classes = (torch.cat(column).cpu() for column in zip(*by_head, strict=True))
-        # Darknet suppresses in the picture's proportions, which matters where NMS measures distances.
-        boxes = to_picture(boxes, magnifications[image])
+        # Darknet suppresses in the image's proportions, which matters where NMS measures distances.
+        boxes = to_image(boxes, magnifications[image])
         return [image, classes, scores, boxes, to_corners(boxes)]
 
-    def _suppressed(self, columns: Sequence[Tensor], overlap: float) -> Selected:
+    def _suppressed(self, columns: Sequence[Tensor], overlap: float) -> Boxes:
         image, classes, scores, boxes, _ = columns
         kept = nms(boxes, scores, self._groups(image, classes), overlap, self.distance_power).numpy()
-        return Selected(*(column.numpy()[kept] for column in columns))
+        return Boxes(*(column.numpy()[kept] for column in columns))
 
     def _groups(self, image: Tensor, classes: Tensor) -> Tensor:
         return image * self.graph.classes + classes

@@ -1,4 +1,4 @@
-"""What detectors and classifiers share: pictures in, batched and decoded ahead, and one result for each."""
+"""What detectors and classifiers share: images in, batched and decoded ahead, and one result for each."""
 
 import os
 from collections import deque
@@ -14,8 +14,8 @@ from ..backends.select import Runner, choose_device
 from ..backends.upgrade import Extras
 from ..cfg.graph import Graph
 from ..errors import DarknetError
-from ..export.calibration import Calibration, Pictures
-from ..io.images import Picture, to_pixels
+from ..export.calibration import Calibration, CalibrationImages
+from ..io.images import ImageLike, to_pixels
 from ..ops.resize import to_batch, usual_fit
 from ..utils.arrays import Pixels
 from ..utils.prefetch import map_ahead
@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 _MAX_BATCH = 32
 # Values in the largest layer of a batch. Past this a CPU's cache, or a small card's memory, runs out.
 _BATCH_VALUES = {"cpu": 1 << 22, "cuda": 1 << 27}
-_BATCH_BYTES = {"cpu": 1 << 25, "cuda": 1 << 27}  # of decoded pictures
+_BATCH_BYTES = {"cpu": 1 << 25, "cuda": 1 << 27}  # of decoded images
 
 
 class Predictor(Generic[Result]):
@@ -35,7 +35,7 @@ class Predictor(Generic[Result]):
         weights: Weights,
         device: str | torch.device | None,
         precision: str | None,
-        calibration: Pictures | None = None,
+        calibration: CalibrationImages | None = None,
         fit: str | None = None,
         **extras: Any,
     ) -> None:
@@ -57,17 +57,17 @@ class Predictor(Generic[Result]):
         return self.runner.agreement
 
     def warm_up(self) -> None:
-        """Take up the fastest back end now, and not while the first pictures run."""
+        """Take up the fastest back end now, and not while the first images run."""
         self.runner.warm_up()
 
     def predict(self, batch: list[Pixels]) -> list[Result]:
-        """One pass of the network over pictures that `read` gave."""
+        """One pass of the network over images that `read` gave."""
         raise NotImplementedError
 
     def stream_files(
         self, paths: Sequence[str], on_error: Callable[[DarknetError], None]
     ) -> Iterator[tuple[int, Pixels, Result]]:
-        """Like `stream`, with each picture's index and pixels. An unreadable one goes to `on_error` and is skipped."""
+        """Like `stream`, with each image's index and pixels. An unreadable one goes to `on_error` and is skipped."""
         self.runner.expect(len(paths))
         waiting: deque[int] = deque()
 
@@ -89,27 +89,27 @@ class Predictor(Generic[Result]):
             for pixels, found in zip(batch, self.predict(batch), strict=True):
                 yield waiting.popleft(), pixels, found
 
-    def read(self, picture: Picture) -> Pixels:
-        """A picture as the array that the network sees, upright and with the net's channels."""
-        return to_pixels(picture, self.graph.input.channels)
+    def read(self, image: ImageLike) -> Pixels:
+        """An image as the array that the network sees, upright and with the net's channels."""
+        return to_pixels(image, self.graph.input.channels)
 
     def _to_batch(self, batch: list[Pixels]) -> tuple[torch.Tensor, torch.Tensor]:
         compiled = self.runner.compiled
         return to_batch(batch, self.graph, self.device, self.fit, compiled.resampler if compiled else None)
 
-    def _stream(self, pictures: Iterable[Picture], predict: Callable[[list[Pixels]], list[Result]]) -> Iterator[Result]:
-        self.runner.expect(length_hint(pictures))
-        frames = map_ahead(self.read, map(self._snapshot, pictures), is_quick=lambda each: isinstance(each, np.ndarray))
+    def _stream(self, images: Iterable[ImageLike], predict: Callable[[list[Pixels]], list[Result]]) -> Iterator[Result]:
+        self.runner.expect(length_hint(images))
+        frames = map_ahead(self.read, map(self._snapshot, images), is_quick=lambda each: isinstance(each, np.ndarray))
         batches = self._batches(frames)
         by_batch = map_ahead(predict, batches) if self.runner.fused else map(predict, batches)
         return (result for results in by_batch for result in results)
 
-    def _snapshot(self, picture: Picture) -> Picture:
+    def _snapshot(self, image: ImageLike) -> ImageLike:
         """A camera loop may reuse its buffer, or close its image, while we still hold the frame."""
-        if isinstance(picture, str | os.PathLike):
-            return picture
-        pixels = self.read(picture)
-        return pixels if isinstance(picture, Image.Image) else _copied(pixels)
+        if isinstance(image, str | os.PathLike):
+            return image
+        pixels = self.read(image)
+        return pixels if isinstance(image, Image.Image) else _copied(pixels)
 
     def _batches(self, frames: Iterable[Pixels]) -> Iterator[list[Pixels]]:
         batch = []

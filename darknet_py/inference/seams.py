@@ -41,9 +41,9 @@ class _Boxes(NamedTuple):
     tiles: Floats  # the one that each was found in; for joined pieces, the rectangle around theirs
     margins: Floats  # nearer than this to the tile's edge, a box is cut
 
-    def are_cut(self, picture: Tile) -> NDArray[np.bool_]:
+    def are_cut(self, image: Tile) -> NDArray[np.bool_]:
         gaps = (self.xyxy - self.tiles) * (1, 1, -1, -1)
-        return np.asarray(((gaps < self.margins) & (self.tiles != picture)).any(1))
+        return np.asarray(((gaps < self.margins) & (self.tiles != image)).any(1))
 
     def followed_by(self, other: "_Boxes") -> "_Boxes":
         columns: zip[tuple[Any, Any]] = zip(self, other, strict=True)
@@ -56,16 +56,16 @@ class _Boxes(NamedTuple):
 def merge(
     tiles: list[Tile], by_tile: list[Detections], threshold: float, overlap: float, distance_power: float | None
 ) -> Detections:
-    """The last tile is the whole picture. `overlap` and `distance_power` are for NMS."""
+    """The last tile is the whole image. `overlap` and `distance_power` are for NMS."""
     if len(tiles) == 1:
         return by_tile[0]
-    found, picture = _placed(tiles, by_tile), tiles[-1]
-    is_cut = found.are_cut(picture)
+    found, image = _placed(tiles, by_tile), tiles[-1]
+    is_cut = found.are_cut(image)
     whole, joined = found.rows(~is_cut), _joined(found.rows(is_cut))
-    joined.scores[:] *= np.where(joined.are_cut(picture), _UNFINISHED_WEIGHT, _JOINED_WEIGHT)
+    joined.scores[:] *= np.where(joined.are_cut(image), _UNFINISHED_WEIGHT, _JOINED_WEIGHT)
     boxes = whole.followed_by(joined.rows(joined.scores > threshold))
     starts, ends = boxes.xyxy[:, :2], boxes.xyxy[:, 2:]
-    relative = np.hstack([(starts + ends) / 2, ends - starts]) / np.array(picture[2:] * 2, np.float32)
+    relative = np.hstack([(starts + ends) / 2, ends - starts]) / np.array(image[2:] * 2, np.float32)
     scores, classes = torch.from_numpy(boxes.scores), torch.from_numpy(boxes.classes)
     kept = nms(torch.from_numpy(relative), scores, classes, overlap, distance_power).numpy()
     is_whole = kept < len(whole.scores)
@@ -74,7 +74,7 @@ def merge(
 
 
 def _placed(tiles: list[Tile], by_tile: list[Detections]) -> _Boxes:
-    """In the picture's coordinates, best first."""
+    """In the image's coordinates, best first."""
     frames = np.repeat(np.array(tiles, np.float32), [len(found) for found in by_tile], 0)
     columns = ((found.xyxy, found.confidence, found.class_id) for found in by_tile)
     xyxy, scores, classes = map(np.concatenate, zip(*columns, strict=True))

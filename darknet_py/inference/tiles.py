@@ -1,4 +1,4 @@
-"""A detector that looks at a picture in overlapping tiles, at every scale from one tile up to the whole."""
+"""A detector that looks at an image in overlapping tiles, at every scale from one tile up to the whole."""
 
 import math
 from itertools import islice
@@ -19,7 +19,7 @@ MAX_TILES = 100_000
 
 
 class TiledDetector(Detector):
-    """A Detector for pictures whose objects would vanish if the picture were shrunk to the net's size.
+    """A Detector for images whose objects would vanish if the image were shrunk to the net's size.
 
     `tile` is the side, or (width, height), of the smallest tiles in pixels; by default the net's own, so that nothing
     is shrunk. Neighbours share at least `overlap` of a side. The other keywords are Detector's.
@@ -57,13 +57,13 @@ class TiledDetector(Detector):
 
 
 def lay_out(width: int, height: int, tile: tuple[int, int], overlap: float) -> list[Tile]:
-    """Grids of tiles, each twice as coarse as the last, down to the whole picture.
+    """Grids of tiles, each twice as coarse as the last, down to the whole image.
 
     An object that a seam cuts, or that outgrows its tile, lies whole in a tile of some coarser grid.
     """
     columns, rows = _spans(width, tile[0], overlap), _spans(height, tile[1], overlap)
     if len(columns) * len(rows) > MAX_TILES:
-        raise DarknetError(f"A {width}x{height} picture would need over {MAX_TILES:,} tiles. Choose larger ones.")
+        raise DarknetError(f"A {width}x{height} image would need over {MAX_TILES:,} tiles. Choose larger ones.")
     tiles = [Tile(left, top, right, bottom) for top, bottom in rows for left, right in columns]
     return tiles + lay_out(width, height, (2 * tile[0], 2 * tile[1]), overlap) if len(tiles) > 1 else tiles
 

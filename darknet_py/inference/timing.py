@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from ..backends.eager.backend import Program
-from ..backends.openvino.backend import Compiled
+from ..backends.eager.backend import EagerBackend
+from ..backends.openvino.backend import OpenVinoBackend
 from ..backends.rewrite import rewrite
 from ..backends.select import FLOATS
 from ..cfg.layers.base import IMAGE
@@ -57,7 +57,7 @@ def by_layer(predictor: Predictor[Any], weights: Weights, images: Tensor) -> Map
     if compiled := predictor.runner.compiled:
         return _by_traced_layer(compiled)
     plan = rewrite(predictor.graph)
-    program = Program(plan, weights, predictor.device, FLOATS[predictor.precision])
+    program = EagerBackend(plan, weights, predictor.device, FLOATS[predictor.precision])
     results = program.trace(images) | {IMAGE: images.to(program.dtype)}
     steps = {
         step.layer.index: partial(program.operations[index], *(results[source] for source in step.sources))
@@ -66,7 +66,7 @@ def by_layer(predictor: Predictor[Any], weights: Weights, images: Tensor) -> Map
     return interleaved(steps, _PROFILE_ROUNDS, 0)
 
 
-def _by_traced_layer(compiled: Compiled) -> Mapping[int, float]:
+def _by_traced_layer(compiled: OpenVinoBackend) -> Mapping[int, float]:
     times: Counter[int] = Counter()
     index = 0
     for name, microseconds in compiled.request.profile():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from ..errors import DarknetError, needing_extra
-from ..io.images import Picture
+from ..io.images import ImageLike
 from ..io.video.channel import Channel, beside
 from ..io.video.frames import Frame
 from ..io.video.sources import Source, VideoSource
@@ -29,7 +29,7 @@ _STALL_PATIENCE = 1.0  # seconds that stopping waits for a silent stream
 class Detects(Protocol):
     batch_size: int
 
-    def read(self, picture: Picture) -> Pixels: ...
+    def read(self, image: ImageLike) -> Pixels: ...
     def predict(self, batch: list[Pixels]) -> list[Detections]: ...
 
 

@@ -1,4 +1,4 @@
-"""Pictures as upright H×W×C uint8 arrays. No torch."""
+"""Images as upright H×W×C uint8 arrays. No torch."""
 
 import os
 import struct
@@ -12,7 +12,7 @@ from ..errors import DarknetError
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath, reading
 
-Picture = StrPath | Image.Image | Pixels
+ImageLike = StrPath | Image.Image | Pixels
 
 _STRIP_PIXELS = 1 << 21
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -27,20 +27,20 @@ _TURNS = {  # by EXIF orientation
 }
 
 
-def to_pixels(picture: Picture, channels: int) -> Pixels:
-    if isinstance(picture, str | os.PathLike):
-        with _opened(picture) as image:
-            return _upright_pixels(image, channels, str(picture))
-    if isinstance(picture, Image.Image):
+def to_pixels(source: ImageLike, channels: int) -> Pixels:
+    if isinstance(source, str | os.PathLike):
+        with _opened(source) as image:
+            return _upright_pixels(image, channels, str(source))
+    if isinstance(source, Image.Image):
         with _decoding("The PIL image"):
-            return _upright_pixels(picture, channels, "The PIL image")
-    if not isinstance(picture, np.ndarray):
-        raise DarknetError(f"A {type(picture).__name__} is not a picture. Give a path, a PIL image or a NumPy array.")
-    pixels = picture[:, :, None] if picture.ndim == 2 else picture
+            return _upright_pixels(source, channels, "The PIL image")
+    if not isinstance(source, np.ndarray):
+        raise DarknetError(f"A {type(source).__name__} is not an image. Give a path, a PIL image or a NumPy array.")
+    pixels = source[:, :, None] if source.ndim == 2 else source
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (channels, *_MODES):
         raise DarknetError(
-            f"An array of {picture.dtype} with shape {picture.shape} is not a picture. "
-            f"Give uint8 values, height x width x {channels}, and several pictures as a list."
+            f"An array of {source.dtype} with shape {source.shape} is not an image. "
+            f"Give uint8 values, height x width x {channels}, and several images as a list."
         )
     if pixels.shape[2] == channels:
         return pixels
@@ -91,13 +91,13 @@ def _decoding(name: StrPath) -> Iterator[None]:
     except DarknetError:
         raise
     except UnidentifiedImageError:
-        raise DarknetError(f"{name}: this is not a picture in a known format. Save it as JPEG or PNG.") from None
+        raise DarknetError(f"{name}: this is not an image in a known format. Save it as JPEG or PNG.") from None
     except Image.DecompressionBombError as error:
         raise DarknetError(f"{name}: {str(error).partition(', could')[0]}. Scale it down or cut it up.") from None
     except MemoryError:
         raise DarknetError(f"{name}: there is not enough memory to decode it. Scale it down or cut it up.") from None
     except Exception as error:  # Pillow's decoders raise many types on damaged data
-        raise DarknetError(f"{name}: the picture is damaged ({error}). Copy or export it again.") from error
+        raise DarknetError(f"{name}: the image is damaged ({error}). Copy or export it again.") from error
 
 
 def _convert(image: Image.Image, channels: int, name: str) -> Pixels:

@@ -1,4 +1,4 @@
-"""From files, folders, globs and list files to the pictures they name."""
+"""From files, folders, globs and list files to the images they name."""
 
 import glob
 import os
@@ -9,7 +9,7 @@ from itertools import product
 from ..errors import DarknetError
 from ..utils.files import decoded, read_lines
 
-PICTURE_SUFFIXES = (
+IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff"),
     *(".webp", ".avif", ".gif", ".ppm", ".pgm"),
 )
@@ -21,21 +21,21 @@ LIST_SUFFIXES = (".txt", ".list", ".lst")
 MAX_LIST_MEGABYTES = 512
 
 
-def find_pictures(inputs: Sequence[str]) -> list[str]:
+def find_images(inputs: Sequence[str]) -> list[str]:
     # The shell's `images/*` brings the labels along.
-    labels = {f"{os.path.splitext(name)[0]}.txt" for name in inputs if name.lower().endswith(PICTURE_SUFFIXES)}
-    pictures = []
+    labels = {f"{os.path.splitext(name)[0]}.txt" for name in inputs if name.lower().endswith(IMAGE_SUFFIXES)}
+    images = []
     for name in inputs:
         if name in labels:
             continue
         found = list(_expand(name))
         if not found:
             raise DarknetError(
-                f"{name}: holds no pictures. Give a picture, a folder or glob of {', '.join(PICTURE_SUFFIXES)} files, "
+                f"{name}: holds no images. Give an image, a folder or glob of {', '.join(IMAGE_SUFFIXES)} files, "
                 "or a .txt file with one path on each line."
             )
-        pictures += found
-    return pictures
+        images += found
+    return images
 
 
 def spellings(written: str) -> tuple[str, str]:
@@ -51,14 +51,14 @@ def locate(written: str, named_in: str) -> str | None:
 
 def list_entries(path: str) -> Iterator[tuple[int, str, str | None]]:
     """Each line's number, its path as written, and where that was found."""
-    for number, line in enumerate(read_lines(path, "list of pictures", MAX_LIST_MEGABYTES), 1):
+    for number, line in enumerate(read_lines(path, "list of images", MAX_LIST_MEGABYTES), 1):
         found = locate(line, path) if line else None
         if found or (line and not line.startswith("#")):
             yield number, decoded(line, path, number), found
 
 
 def read_list(path: str) -> list[str]:
-    """Missing pictures stay in it, to be named in their turn."""
+    """Missing images stay in it, to be named in their turn."""
     entries = list(list_entries(path))
     if entries and not any(found for _, _, found in entries):
         raise nothing_found(path, entries[0][1])
@@ -67,7 +67,7 @@ def read_list(path: str) -> list[str]:
 
 def nothing_found(path: str, first_line: str) -> DarknetError:
     return DarknetError(
-        f"{path}: none of its lines is an existing picture, such as {first_line[:200]!r}. "
+        f"{path}: none of its lines is an existing image, such as {first_line[:200]!r}. "
         "Write one path on each line, absolute or relative to this file."
     )
 
@@ -86,15 +86,15 @@ def _places(written: str, home: str) -> Iterator[str]:
 
 def _expand(name: str) -> Iterator[str]:
     if os.path.isdir(name):
-        yield from _pictures_matching(os.path.join(glob.escape(name), "*"))
+        yield from _images_matching(os.path.join(glob.escape(name), "*"))
     elif os.path.exists(name):
         yield from read_list(name) if name.lower().endswith(LIST_SUFFIXES) else [name]
     elif glob.escape(name) != name:
-        yield from _pictures_matching(name)
+        yield from _images_matching(name)
     else:
         raise DarknetError(f"{name}: there is no such file or folder. Check the path.")
 
 
-def _pictures_matching(pattern: str) -> list[str]:
+def _images_matching(pattern: str) -> list[str]:
     matches = glob.iglob(pattern, recursive=True)
-    return sorted(path for path in matches if path.lower().endswith(PICTURE_SUFFIXES) and not os.path.isdir(path))
+    return sorted(path for path in matches if path.lower().endswith(IMAGE_SUFFIXES) and not os.path.isdir(path))

@@ -1,4 +1,4 @@
-"""Names for output files that overwrite neither an input, nor a user's own picture, nor each other."""
+"""Names for output files that overwrite neither an input, nor a user's own image, nor each other."""
 
 import os
 from collections import Counter
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ..errors import DarknetError
 from ..utils.files import StrPath, reading
-from .inputs import LIST_SUFFIXES, PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from .inputs import IMAGE_SUFFIXES, LIST_SUFFIXES, VIDEO_SUFFIXES
 
-PICTURE_MARK = b"Boxes drawn by darknet_py"  # a comment, by which a later run knows what it may replace
+IMAGE_MARK = b"Boxes drawn by darknet_py"  # a comment, by which a later run knows what it may replace
 _MODEL_SUFFIXES = (".cfg", ".weights", ".names", ".data")
 
 
@@ -20,19 +20,19 @@ class OutputNames:
         self._uses: Counter[str] = Counter()
 
     def for_results(self, path: Path) -> Path:
-        """The path that the user chose for JSON. After `-out *.jpg` it is a picture, and was never meant."""
-        is_media = path.suffix.lower() in (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
+        """The path that the user chose for JSON. After `-out *.jpg` it is an image, and was never meant."""
+        is_media = path.suffix.lower() in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
         if is_media or _identity(path) in self._inputs or _is_users_file(path):
             raise DarknetError(
-                f"{path}: a picture, label, list or model would be overwritten. Choose a name like result.json."
+                f"{path}: an image, label, list or model would be overwritten. Choose a name like result.json."
             )
         self._given.add(_spelling(path))
         return path
 
-    def for_picture(self, wanted: Path, replace_any: bool = False) -> Path:
+    def for_image(self, wanted: Path, replace_any: bool = False) -> Path:
         """`wanted` if it is free or holds an earlier run's drawing, else the same with -2, -3, ..."""
         if _is_users_file(wanted):
-            raise DarknetError(f"{wanted}: a label, list or model would be overwritten. Choose a picture's name.")
+            raise DarknetError(f"{wanted}: a label, list or model would be overwritten. Choose an image's name.")
         key = _spelling(wanted)
         while True:
             self._uses[key] += 1
@@ -55,7 +55,7 @@ def _is_marked(path: Path) -> bool:
     with reading(path) as file:
         head = file.read(1 << 14)
         file.seek(max(0, file.seek(0, os.SEEK_END) - 256))  # MP4 keeps its comment last
-        return PICTURE_MARK in head + file.read()
+        return IMAGE_MARK in head + file.read()
 
 
 def _identity(path: StrPath) -> tuple[int, int] | None:

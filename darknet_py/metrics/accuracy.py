@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ..data.classified import ClassifiedPictures
+from ..data.classified import ClassifiedImages
 from ..errors import DarknetError, OnError
 from ..inference.classifier import Classifier
 
@@ -16,7 +16,7 @@ NO_CLASS = -1
 
 @dataclass(frozen=True)
 class Accuracy:
-    """For each picture."""
+    """For each image."""
 
     truths: NDArray[np.int64]  # its first class
     guesses: NDArray[np.int64]
@@ -42,16 +42,16 @@ class Accuracy:
         return (int(wrong.argmax()), int(wrong.max())) if len(wrong) else None
 
 
-def measure_accuracy(classifier: Classifier, dataset: ClassifiedPictures, on_error: OnError) -> Accuracy:
-    """An unreadable picture counts as missed."""
+def measure_accuracy(classifier: Classifier, dataset: ClassifiedImages, on_error: OnError) -> Accuracy:
+    """An unreadable image counts as missed."""
     guesses, places = np.full(len(dataset), NO_CLASS), np.full(len(dataset), np.inf)
-    results = classifier.stream_files(dataset.pictures, on_error)
-    for index, _, result in tqdm(results, "accuracy", len(dataset), unit=" pictures", leave=False, disable=None):
+    results = classifier.stream_files(dataset.images, on_error)
+    for index, _, result in tqdm(results, "accuracy", len(dataset), unit=" images", leave=False, disable=None):
         ranked = result.class_id.tolist()
         guesses[index] = ranked[0]
         places[index] = next(
             (place for place, guess in enumerate(ranked, 1) if guess in dataset.classes[index]), np.inf
         )
     if (guesses == NO_CLASS).all():
-        raise DarknetError(f"{dataset.path}: none of its pictures can be read. Check them.")
+        raise DarknetError(f"{dataset.path}: none of its images can be read. Check them.")
     return Accuracy(np.array([min(classes, default=NO_CLASS) for classes in dataset.classes]), guesses, places)

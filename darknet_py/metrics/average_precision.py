@@ -18,7 +18,7 @@ from ..utils.arrays import Floats
 
 THRESHOLD = 0.005  # the lowest score that takes part
 _COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
-_COCO_MOST_PER_PICTURE = 100  # for each class
+_COCO_MOST_PER_IMAGE = 100  # for each class
 Flags = NDArray[np.bool_]
 
 
@@ -83,19 +83,19 @@ def evaluate(
     min_overlap: float = 0.5,
     difficult: Dataset | None = None,
 ) -> Evaluation:
-    """The objects in an unreadable picture count as missed."""
-    results = detector.stream_files(dataset.pictures, on_error)
+    """The objects in an unreadable image count as missed."""
+    results = detector.stream_files(dataset.images, on_error)
     matches = [
         match(found, dataset.labels(index), min_overlap, difficult.labels(index) if difficult else None)
-        for index, _, found in tqdm(results, "mAP", len(dataset), unit=" pictures", leave=False, disable=None)
+        for index, _, found in tqdm(results, "mAP", len(dataset), unit=" images", leave=False, disable=None)
     ]
     if not matches:
-        raise DarknetError(f"{dataset.path}: none of its pictures can be read. Check them.")
+        raise DarknetError(f"{dataset.path}: none of its images can be read. Check them.")
     return summarize(matches, np.bincount(dataset.rows[:, 0].astype(np.int64), minlength=len(detector.names)))
 
 
-def summarize(by_picture: list[Matches], truths: NDArray[np.int64]) -> Evaluation:
-    everything = Matches(*map(np.concatenate, zip(*by_picture, strict=True)))
+def summarize(by_image: list[Matches], truths: NDArray[np.int64]) -> Evaluation:
+    everything = Matches(*map(np.concatenate, zip(*by_image, strict=True)))
     order = np.lexsort((-everything.scores, everything.classes))
     by_class = np.split(order, everything.classes[order].searchsorted(np.arange(1, len(truths))))
     return Evaluation([Matches._make(column[rows] for column in everything) for rows in by_class], truths)
@@ -117,7 +117,7 @@ def match(found: Detections, labels: Floats, min_overlap: float = 0.5, difficult
     rank = np.empty_like(by_class)
     rank[by_class] = np.arange(len(found)) - found.class_id[by_class].searchsorted(found.class_id[by_class])
     return Matches(
-        found.class_id, found.confidence, overlap, counted, _coco_hits(overlaps), rank < _COCO_MOST_PER_PICTURE
+        found.class_id, found.confidence, overlap, counted, _coco_hits(overlaps), rank < _COCO_MOST_PER_IMAGE
     )
 
 

@@ -1,4 +1,4 @@
-"""Fitting a picture to a network's input, as Darknet does, and mapping boxes back."""
+"""Fitting an image to a network's input, as Darknet does, and mapping boxes back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,19 +39,19 @@ def usual_fit(graph: Graph) -> str:
 
 
 def to_batch(
-    pictures: list[Pixels],
+    images: list[Pixels],
     graph: Graph,
     device: torch.device | None = None,
     fit: str | None = None,
     resample: Resample | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The network's channels-last input, and by how much each picture's boxes must grow to undo its letterbox."""
+    """The network's channels-last input, and by how much each image's boxes must grow to undo its letterbox."""
     net, fit = graph.input, fit or usual_fit(graph)
     if fit == CROP and not graph.dialect.scales_before_cropping:
-        pictures, fit = [_central_square(pixels) for pixels in pictures], STRETCH
-    canvases = torch.empty(len(pictures), net.height, net.width, net.channels, dtype=torch.float32, device=device)
+        images, fit = [_central_square(pixels) for pixels in images], STRETCH
+    canvases = torch.empty(len(images), net.height, net.width, net.channels, dtype=torch.float32, device=device)
     magnifications = []
-    for pixels, canvas in zip(pictures, canvases, strict=True):
+    for pixels, canvas in zip(images, canvases, strict=True):
         scaled = scaled_size(pixels.shape[1], pixels.shape[0], net, fit)
         _draw(
             pixels,
@@ -64,8 +64,8 @@ def to_batch(
     return canvases.permute(0, 3, 1, 2), torch.tensor(magnifications, dtype=torch.float32, device="cpu")
 
 
-def to_picture(boxes: Tensor, magnification: Tensor) -> Tensor:
-    """Boxes relative to the picture, from boxes relative to the input. As in Darknet, it counts as exactly centred."""
+def to_image(boxes: Tensor, magnification: Tensor) -> Tensor:
+    """Boxes relative to the image, from boxes relative to the input. As in Darknet, it counts as exactly centred."""
     return torch.cat([(boxes[:, :2] - 0.5) * magnification + 0.5, boxes[:, 2:] * magnification], 1)
 
 
@@ -86,7 +86,7 @@ def scaled_size(width: int, height: int, net: Shape, fit: str) -> Size:
 
 
 def _draw(pixels: Pixels, scaled: Size, shown: Size, canvas: Tensor, resample: Resample) -> None:
-    """Fill a float canvas, (H, W, C), with the picture in 0..1. The resizing runs on the canvas's device."""
+    """Fill a float canvas, (H, W, C), with the image in 0..1. The resizing runs on the canvas's device."""
     width, height = shown
     if (height, width) != canvas.shape[:2]:
         canvas.fill_(_LETTERBOX_GREY)
@@ -95,7 +95,7 @@ def _draw(pixels: Pixels, scaled: Size, shown: Size, canvas: Tensor, resample: R
 
 
 def _resize(pixels: Pixels, scaled: Size, out: Tensor, resample: Resample) -> None:
-    """Fill `out` with the middle of the scaled picture: bilinear, with aligned corners and no antialiasing."""
+    """Fill `out` with the middle of the scaled image: bilinear, with aligned corners and no antialiasing."""
     (source_height, source_width, channels), (height, width, _) = pixels.shape, out.shape
     channel_order = range(channels)
     if pixels.strides[2] < 0:  # the usual frame[:, :, ::-1], which NumPy would copy a byte at a time
@@ -142,7 +142,7 @@ def _blend_halves(values: Tensor, axis: int, shares: Tensor) -> Tensor:
 
 @lru_cache(maxsize=256)
 def _taps(source: int, scaled: int, shown: int, channel_order: range) -> Taps:
-    places = (np.arange(shown) + int((scaled - shown) / 2)).clip(0, scaled - 1)  # past the picture, its edge repeats
+    places = (np.arange(shown) + int((scaled - shown) / 2)).clip(0, scaled - 1)  # past the image, its edge repeats
     positions = places.astype(np.float32) * np.float32((source - 1) / max(1, scaled - 1))
     positions[places == scaled - 1] = source - 1
     first = positions.astype(np.int64)

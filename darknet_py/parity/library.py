@@ -70,7 +70,7 @@ def _run(library: ctypes.CDLL, cfg: bytes, weights: bytes, request: Any) -> dict
 def _detections(library: ctypes.CDLL, net: _Network, is_alexeyab: bool, request: Any) -> Any:
     """Rows of class, score, cx, cy, w, h."""
     classes, count = int(request["classes"]), c_int()
-    # A picture of the net's own size needs no correction. YOLOv1's decoder multiplies by the size given, unasked.
+    # An image of the net's own size needs no correction. YOLOv1's decoder multiplies by the size given, unasked.
     height, width = request["image"].shape[1:]
     found = _call(
         library.get_network_boxes,

@@ -1,4 +1,4 @@
-"""What a classifier made of one picture."""
+"""What a classifier made of one image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

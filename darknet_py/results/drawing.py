@@ -1,4 +1,4 @@
-"""Labelled boxes on a picture."""
+"""Labelled boxes on an image."""
 
 import colorsys
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from .fonts import Text
 Rectangle = tuple[float, float, float, float]
 _GOLDEN_RATIO = 0.618034  # hues this far apart stay distinct for neighbouring classes
 _MAX_LABEL_LENGTH = 60
-_MAX_LABELS = 300  # more than this would hide the picture
+_MAX_LABELS = 300  # more than this would hide the image
 
 
 def draw_boxes(image: Image.Image, xyxy: Sequence[Rectangle], labels: Sequence[str], classes: Sequence[int]) -> None:

@@ -15,7 +15,7 @@ from ..utils.files import writing
 from .detections import Detections
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
-# Formatting this is several times faster than json.dumps, which shows in a crowded picture.
+# Formatting this is several times faster than json.dumps, which shows in a crowded image.
 _JSON_OBJECT = (
     '{"class_id": %d, "name": %s, "relative_coordinates": '
     '{"center_x": %f, "center_y": %f, "width": %f, "height": %f}, "confidence": %f}'

@@ -50,8 +50,8 @@ def for_batches(graph: Graph) -> Iterator[Edit]:
     yield Edit(graph.net, "subdivisions", batch // max(size for size in range(1, at_once + 1) if batch % size == 0))
 
 
-def usual_iterations(classes: int, pictures: int) -> int:
-    return max(_LEAST_ITERATIONS, _ITERATIONS_PER_CLASS * classes, pictures)
+def usual_iterations(classes: int, images: int) -> int:
+    return max(_LEAST_ITERATIONS, _ITERATIONS_PER_CLASS * classes, images)
 
 
 def for_schedule(graph: Graph, iterations: int) -> Iterator[Edit]:

@@ -23,7 +23,7 @@ def fit_anchors(dataset: Dataset, count: int, width: int, height: int, graph: Gr
         raise DarknetError(f"{dataset.path}: {len(dataset.rows)} boxes are too few for {count} anchors. Ask for fewer.")
     sides = dataset.rows[:, 3:] * (width, height)
     if graph and graph.letterbox:
-        sizes = np.array([_size_or(picture, (width, height)) for picture in dataset.pictures])
+        sizes = np.array([_size_or(image, (width, height)) for image in dataset.images])
         sizes = sizes.repeat(np.diff(dataset.starts), 0)
         sides = dataset.rows[:, 3:] * sizes * ((width, height) / sizes).min(1, keepdims=True)
     anchors, fit = cluster(sides.clip(_LEAST_SIDE).astype(np.float32), count)
@@ -42,9 +42,9 @@ def cluster(sides: Floats, count: int, seed: int = 0) -> tuple[Floats, float]:
     return best[best.prod(1).argsort()], max(fits)
 
 
-def _size_or(picture: str, fallback: tuple[int, int]) -> tuple[int, int]:
+def _size_or(image: str, fallback: tuple[int, int]) -> tuple[int, int]:
     try:
-        return upright_size(picture)
+        return upright_size(image)
     except DarknetError as error:
         warn(f"{error} Its boxes are taken as they would be without letterboxing.")
         return fallback

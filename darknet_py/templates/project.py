@@ -31,10 +31,10 @@ class Project:
             [f"classes={classes}", f"train={name}.train.txt", *valid, f"names={name}.names", "backup=backup"]
         )
 
-    def list_file(self, pictures: Sequence[str]) -> bytes:
-        """Pictures in the project's folder are named from there, so that the folder can be moved."""
+    def list_file(self, images: Sequence[str]) -> bytes:
+        """Images in the project's folder are named from there, so that the folder can be moved."""
         home = os.path.join(os.path.abspath(self.stem.parent), "")
-        return lines_file(picture.removeprefix(home).replace(os.sep, "/") for picture in pictures)
+        return lines_file(image.removeprefix(home).replace(os.sep, "/") for image in images)
 
     def write(self, contents: dict[str, bytes]) -> None:
         """All the files or, if one cannot be made, none."""

@@ -1,4 +1,4 @@
-"""Finding the template, the pictures and the class names that a new project starts from."""
+"""Finding the template, the images and the class names that a new project starts from."""
 
 import glob
 import os
@@ -6,10 +6,10 @@ import random
 import sysconfig
 from pathlib import Path
 
-from ..data.dataset import listed_pictures
+from ..data.dataset import listed_images
 from ..data.labels import MAX_CLASSES
 from ..errors import DarknetError, did_you_mean
-from ..io.inputs import LIST_SUFFIXES, find_pictures
+from ..io.inputs import LIST_SUFFIXES, find_images
 from ..io.names import read_names
 from ..zoo.catalog import ZOO
 
@@ -37,20 +37,20 @@ def find_template(name: str) -> Path:
     return pulled
 
 
-def split_pictures(source: str, valid_source: str | None) -> tuple[list[str], list[str]]:
+def split_images(source: str, valid_source: str | None) -> tuple[list[str], list[str]]:
     """For training and for validation: as given, or as the subfolders are named, or with a tenth held out."""
-    pictures = _pictures_in(source)
+    images = _images_in(source)
     if valid_source:
-        valid = _pictures_in(valid_source)
+        valid = _images_in(valid_source)
         left_out = set(valid)
-    elif os.path.isdir(source) and (valid := _in_subfolders(pictures, source, _VALID_FOLDERS)):
-        left_out = {*valid, *_in_subfolders(pictures, source, {"test"})}
+    elif os.path.isdir(source) and (valid := _in_subfolders(images, source, _VALID_FOLDERS)):
+        left_out = {*valid, *_in_subfolders(images, source, {"test"})}
     else:
-        valid = sorted(random.Random(0).sample(pictures, int(_HELD_OUT * len(pictures))))
+        valid = sorted(random.Random(0).sample(images, int(_HELD_OUT * len(images))))
         left_out = set(valid)
-    train = [picture for picture in pictures if picture not in left_out]
+    train = [image for image in images if image not in left_out]
     if not train:
-        raise DarknetError(f"{source}: all its pictures are for validation. Give others to train on.")
+        raise DarknetError(f"{source}: all its images are for validation. Give others to train on.")
     return train, valid
 
 
@@ -76,14 +76,14 @@ def names_among(folder: str) -> tuple[str, ...] | None:
     return next(iter(different), None)
 
 
-def _pictures_in(source: str) -> list[str]:
+def _images_in(source: str) -> list[str]:
     if source.lower().endswith(LIST_SUFFIXES):
-        pictures = listed_pictures(source)
+        images = listed_images(source)
     else:
-        pictures = find_pictures([os.path.join(glob.escape(source), "**") if os.path.isdir(source) else source])
-    return list(dict.fromkeys(map(os.path.abspath, pictures)))
+        images = find_images([os.path.join(glob.escape(source), "**") if os.path.isdir(source) else source])
+    return list(dict.fromkeys(map(os.path.abspath, images)))
 
 
-def _in_subfolders(pictures: list[str], source: str, names: set[str]) -> list[str]:
+def _in_subfolders(images: list[str], source: str, names: set[str]) -> list[str]:
     start = len(os.path.abspath(source))
-    return [picture for picture in pictures if names & set(picture[start:].lower().split(os.sep)[:-1])]
+    return [image for image in images if names & set(image[start:].lower().split(os.sep)[:-1])]

@@ -24,7 +24,7 @@ RENDEZVOUS_VARIABLE = "DARKNET_PY_RENDEZVOUS"
 _PATIENCE = timedelta(hours=3)  # the others wait while the leader measures mAP
 
 
-class Team:
+class ProcessGroup:
     """The processes that torchrun or -gpus started, or this one alone."""
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Team:
         self.device = torch.device("cpu")
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     @contextmanager
@@ -53,8 +53,8 @@ class Team:
         if self.size > 1:
             dist.destroy_process_group()
 
-    def leaders(self, number: int) -> int:
-        return int(self.total(torch.tensor(number * self.leads, device=self.device)))
+    def broadcast(self, number: int) -> int:
+        return int(self.total(torch.tensor(number * self.is_main, device=self.device)))
 
     def total(self, values: Tensor) -> Tensor:
         if self.size > 1:

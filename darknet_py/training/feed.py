@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..augment.classifier_rendering import render_crops
 from ..augment.classifier_sampling import Cropper
-from ..augment.detector_rendering import Paint, render
+from ..augment.detector_rendering import AugmentKernel, render
 from ..augment.detector_sampling import Augmenter
 from ..augment.pixel_pool import PixelPool
 from ..cfg.graph import Graph
-from ..data.cache import PictureCache
+from ..data.cache import ImageCache
 from ..utils.prefetch import map_ahead
 from .schedule import SAMPLES, ClassifierSizes, Sizes
 
@@ -35,20 +35,20 @@ class Batches:
 
 class Feed:
     def __init__(
-        self, graph: Graph, pictures: PictureCache, pool: PixelPool, sizes: Sizes | ClassifierSizes, seed: int
+        self, graph: Graph, images: ImageCache, pool: PixelPool, sizes: Sizes | ClassifierSizes, seed: int
     ) -> None:
-        self.paint: Paint | None = None
-        self._graph, self._pictures, self._pool, self._sizes, self._seed = graph, pictures, pool, sizes, seed
-        self._augmenter = Cropper(graph, pictures) if graph.is_classifier else Augmenter(graph, pictures, pool.admits)
+        self.augment_kernel: AugmentKernel | None = None
+        self._graph, self._images, self._pool, self._sizes, self._seed = graph, images, pool, sizes, seed
+        self._augmenter = Cropper(graph, images) if graph.is_classifier else Augmenter(graph, images, pool.admits)
 
     def batches(self, iterations: range, passes: list[range]) -> Batches:
         wanted = ((iteration, place) for iteration in iterations for places in passes for place in places)
-        samples = map_ahead(self._sample, wanted, ahead=sum(map(len, passes)), is_quick=self._has_all_pictures)
+        samples = map_ahead(self._sample, wanted, ahead=sum(map(len, passes)), is_quick=self._has_all_images)
         return Batches(self._render(list(islice(samples, len(places)))) for _ in iterations for places in passes)
 
-    def _has_all_pictures(self, _: object) -> bool:
+    def _has_all_images(self, _: object) -> bool:
         """Then a sample is only arithmetic, which threads make twice as slow."""
-        return self._pool.lasting_pictures + len(self._pictures.unreadable) >= len(self._pictures.dataset)
+        return self._pool.lasting_images + len(self._images.unreadable) >= len(self._images.dataset)
 
     def _sample(self, which: tuple[int, int]) -> Any:
         iteration, place = which
@@ -59,4 +59,6 @@ class Feed:
         graph, pool = self._graph, self._pool
         if graph.is_classifier:
             return render_crops(samples, graph.input.channels, pool.device)
-        return render(samples, graph.input.channels, graph.dialect.crops_to_augment, pool.device, pool, self.paint)
+        return render(
+            samples, graph.input.channels, graph.dialect.crops_to_augment, pool.device, pool, self.augment_kernel
+        )

@@ -39,11 +39,11 @@ class Optimizer:
             uses_adam = options.adam and isinstance(spec, Filters | Connected)
             for name, parameter in layer.named_parameters():
                 decays = uses_adam or name == "weight"
-                groups.setdefault((uses_adam, spec.learning.learning_rate, decays), []).append(parameter)
+                groups.setdefault((uses_adam, spec.train_options.learning_rate, decays), []).append(parameter)
                 self._parameters[f"{spec.index}.{name}"] = parameter
                 if isinstance(spec, Convolutional):
                     self._convolutional.append(f"{spec.index}.{name}")
-            if isinstance(spec, Convolutional) and (limit := spec.learning.clip or options.clip):
+            if isinstance(spec, Convolutional) and (limit := spec.train_options.clip or options.clip):
                 self._clipped.append((layer.weight, limit))
         shortcuts = [layer.scale for layer in layers if isinstance(layer.spec, Shortcut)]
         self._bounded = [] if network.graph.dialect.is_cpu_build else shortcuts

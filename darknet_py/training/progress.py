@@ -36,7 +36,7 @@ CLASSIFIER_WORDING = Wording(
 
 class Progress:
     def __init__(self, done: int, total: int, latest_score: float, wording: Wording, epoch: int) -> None:
-        """A `total` of 0 has no end. `epoch` is the number of training pictures."""
+        """A `total` of 0 has no end. `epoch` is the number of training images."""
         self.shows_bar = sys.stdout.isatty()
         self.lost_reader = False  # as when Ctrl-C also ends the `tee` behind the pipe
         self._total, self._latest_score, self._wording, self._epoch = total, latest_score, wording, epoch

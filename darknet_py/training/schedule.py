@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from ..cfg.graph import Graph
-from ..cfg.layers.heads import Detection, HeadLearning
+from ..cfg.layers.heads import Detection, HeadTrainOptions
 from ..cfg.training import Training, TrainingSpec
 from ..errors import DarknetError
 
@@ -52,15 +52,17 @@ class Sizes:
     def __init__(self, graph: Graph, seed: int) -> None:
         self._graph, self._seed = graph, seed
         head = graph.heads[-1]
-        self._learning = cast(HeadLearning, head.learning)
-        self._varies = bool(self._learning.random) and not isinstance(head, Detection)
+        self._train_options = cast(HeadTrainOptions, head.train_options)
+        self._varies = bool(self._train_options.random) and not isinstance(head, Detection)
         self._limit = (
-            1.4 if self._learning.random == 1 else max(self._learning.random, 1 / (self._learning.random or 1))
+            1.4
+            if self._train_options.random == 1
+            else max(self._train_options.random, 1 / (self._train_options.random or 1))
         )
         self.largest = self._scaled(1.0) if self._varies else (graph.net.width, graph.net.height)
         if self._varies:
             remedy = "Write random=0, or set resize_step in [net] to the net's largest stride."
-            _require_fit(graph, {self._scaled(share) for share in np.linspace(-1, 1, 200)}, self._learning, remedy)
+            _require_fit(graph, {self._scaled(share) for share in np.linspace(-1, 1, 200)}, self._train_options, remedy)
 
     def at(self, iteration: int) -> tuple[int, int]:
         period = (iteration - 1) // _SIZE_PERIOD

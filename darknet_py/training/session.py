@@ -13,7 +13,7 @@ from ..data.datafile import DataFile
 from ..errors import DarknetError, warn
 from ..utils.files import writing
 from .checkpoints import Backup, State, read_state
-from .distributed import Team
+from .distributed import ProcessGroup
 from .history import History, Record
 from .progress import CLASSIFIER_WORDING, DETECTOR_WORDING, Progress
 from .start import Start
@@ -29,7 +29,7 @@ class Session:
     start: Start
     data: DataFile
     backup: Backup
-    team: Team
+    processes: ProcessGroup
     validation: Validation | None
     report: Callable[[str], None]
 
@@ -55,8 +55,8 @@ class Session:
         done, total = self.start.iteration, self._options.max_batches
         with self._deferring_signals(), ExitStack() as stack:
             progress = None
-            if self.team.leads:
-                epoch = len(self.trainer.pictures.dataset)
+            if self.processes.is_main:
+                epoch = len(self.trainer.images.dataset)
                 progress = Progress(done, total, self._history.latest("map"), self._wording, epoch)
                 stack.callback(progress.close)
             for record in self.trainer.run(done, self._history.latest("average_loss")):
@@ -87,7 +87,7 @@ class Session:
             self._save(iteration, ["last", *labels], quietly=progress.shows_bar and iteration != total)
 
     def _is_time_to_score(self, iteration: int, epochs_between: int) -> bool:
-        epochs = epochs_between * len(self.trainer.pictures.dataset) // self._options.images
+        epochs = epochs_between * len(self.trainer.images.dataset) // self._options.images
         period = max(_LEAST_ITERATIONS_BETWEEN_SCORES, epochs)
         since_first = iteration - max(period, self._options.burn_in)
         return iteration == self._options.max_batches or (since_first >= 0 and since_first % period == 0)
@@ -128,7 +128,7 @@ class Session:
         """Stop at the end of an iteration, when the weights are whole. A second Ctrl-C stops at once."""
 
         def ask_to_stop(number: int, _: object) -> None:
-            if self._signal == number == signal.SIGINT and self.team.size == 1:
+            if self._signal == number == signal.SIGINT and self.processes.size == 1:
                 raise KeyboardInterrupt
             self._signal, self.trainer.wants_to_stop = number, True
 

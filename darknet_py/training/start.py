@@ -8,9 +8,9 @@ import numpy as np
 from ..cfg.graph import Graph
 from ..errors import DarknetError
 from ..utils.files import StrPath
-from ..weights import Weights, initial_weights, read_starting_weights, require_sound
+from ..weights import Weights, initial_weights, read_starting_weights, require_valid
 from .checkpoints import State, read_state
-from .distributed import Team
+from .distributed import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ class Start:
     resumes: StrPath | None = None
 
 
-def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None, team: Team) -> Start:
+def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None, processes: ProcessGroup) -> Start:
     options = graph.training
     state = read_state(path) if path and not clear else None
     if seed is None:
-        seed = state.seed if state else team.leaders(secrets.randbelow(1_000_000))
+        seed = state.seed if state else processes.broadcast(secrets.randbelow(1_000_000))
     random = np.random.default_rng(seed)
     if path is None:
         return Start(initial_weights(graph, random), 0, seed, None, "Starting from random weights")
     weights, loaded = read_starting_weights(path, graph, random)
-    require_sound(path, graph, weights)
+    require_valid(path, graph, weights)
     if clear:
         weights.header = replace(weights.header, seen=0)
     if not weights.header.seen:

@@ -11,13 +11,13 @@ import torch
 from ..augment.pixel_pool import PixelPool
 from ..backends.triton import is_opted_in
 from ..cfg.header import Header
-from ..data.cache import PictureCache
-from ..data.classified import ClassifiedPictures
+from ..data.cache import ImageCache
+from ..data.classified import ClassifiedImages
 from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
 from ..errors import DarknetError, is_out_of_memory, needing_extra
 from ..nn.network import Network
-from .distributed import Team
+from .distributed import ProcessGroup
 from .feed import Batches, Feed
 from .history import Record
 from .memory import MemoryPlan
@@ -30,45 +30,45 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        dataset: Dataset | ClassifiedPictures,
-        team: Team,
+        dataset: Dataset | ClassifiedImages,
+        processes: ProcessGroup,
         seed: int,
         bf16: bool = False,
         cache_bytes: int | None = None,
     ) -> None:
         graph = network.graph
-        self.network = network.to(team.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.network = network.to(processes.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         for layer in frozen_layers(network):
             layer.eval().requires_grad_(False)
         self.loss = DarknetLoss(network)
         self.optimizer = Optimizer(network)
         self.wants_to_stop = False  # set at any time; all processes agree on `stopping` by the iteration's end
         self.stopping = False
-        self._options, self._team, self._seed, self._bf16 = graph.training, team, seed, bf16
+        self._options, self._processes, self._seed, self._bf16 = graph.training, processes, seed, bf16
         sizes = (ClassifierSizes if graph.is_classifier else Sizes)(graph, seed)
-        self._passes = team.passes(self._options)
-        self._memory = MemoryPlan(graph, sizes.largest, team.device, len(self._passes[0]), 2 if bf16 else 4)
+        self._passes = processes.passes(self._options)
+        self._memory = MemoryPlan(graph, sizes.largest, processes.device, len(self._passes[0]), 2 if bf16 else 4)
         self._memory.check()
-        budget = self._memory.cache_bytes() // team.size if cache_bytes is None else cache_bytes
-        self.pictures = PictureCache(dataset, graph.input.channels, budget)
-        pool = PixelPool(team.device, self._memory.pool_bytes(), self.pictures.keeps)
-        self._feed = Feed(graph, self.pictures, pool, sizes, seed)
+        budget = self._memory.cache_bytes() // processes.size if cache_bytes is None else cache_bytes
+        self.images = ImageCache(dataset, graph.input.channels, budget)
+        pool = PixelPool(processes.device, self._memory.pool_bytes(), self.images.keeps)
+        self._feed = Feed(graph, self.images, pool, sizes, seed)
         self._require_statistics()
-        self._wrapped = team.wrap(self.loss)
+        self._wrapped = processes.wrap(self.loss)
         self._replayer: PassReplayer | None = None
-        if is_opted_in(team.device):
+        if is_opted_in(processes.device):
             self._take_up_kernels()
 
     def _take_up_kernels(self) -> None:
         with needing_extra("gpu", "Fused training"):
-            from ..augment.kernel import paint
+            from ..augment.kernel import augment_kernel
             from .batch_norm_kernels import fuse_normalization
 
-        self._feed.paint = paint
-        if not self._team.splits_minibatches(self._options):
+        self._feed.augment_kernel = augment_kernel
+        if not self._processes.splits_minibatches(self._options):
             fuse_normalization(self.network)
-        if self._team.size == 1 and self._team.device.type == "cuda":
-            self._replayer = PassReplayer(self.network.parameters(), self._team.device)
+        if self._processes.size == 1 and self._processes.device.type == "cuda":
+            self._replayer = PassReplayer(self.network.parameters(), self._processes.device)
 
     def run(self, done: int, average_loss: float = math.nan) -> Iterator[Record]:
         """The iterations after `done`, up to max_batches."""
@@ -105,9 +105,9 @@ class Trainer:
 
     def _accumulate(self, iteration: int, batches: Batches) -> list[float]:
         """Sum the gradients of this process's passes. Returns the batch's loss, IoU, objectness and recall."""
-        device, minibatch = self._team.device, self._options.minibatch
+        device, minibatch = self._processes.device, self._options.minibatch
         sums = torch.zeros(6, device=device)
-        with self._team.merging_statistics(self.loss):
+        with self._processes.merging_statistics(self.loss):
             for places in self._passes:
                 images, truths = batches.take()
                 _seed_torch(
@@ -115,20 +115,20 @@ class Trainer:
                 )
                 seen = self.network.header.seen + (places[0] // minibatch + 1) * minibatch
                 run = partial(self._pass, seen=seen, done=iteration - 1)
-                with self._team.sharing_gradients(self._wrapped, now=places is self._passes[-1]):
+                with self._processes.sharing_gradients(self._wrapped, now=places is self._passes[-1]):
                     if self._replayer and (phase := self.loss.phase(seen, iteration - 1)):
                         sums[:5] += self._replayer(run, images, truths, phase)
                     else:
                         sums[:5] += run(images, truths)
         batches.prepare_next()  # while a GPU is still busy with the last pass
         sums[5] = self.wants_to_stop
-        batch_loss, *weighted, assigned, stop_votes = self._team.total(sums).tolist()
+        batch_loss, *weighted, assigned, stop_votes = self._processes.total(sums).tolist()
         self.stopping = stop_votes > 0
         return [batch_loss, *(value / max(1, assigned) if self.loss.statistics else math.nan for value in weighted)]
 
     def _pass(self, images: torch.Tensor, truths: torch.Tensor, seen: int, done: int) -> torch.Tensor:
         """Its share of the loss; the sums of IoU, objectness and recall; and how many boxes those are over."""
-        with torch.autocast(self._team.device.type, torch.bfloat16, enabled=self._bf16, cache_enabled=False):
+        with torch.autocast(self._processes.device.type, torch.bfloat16, enabled=self._bf16, cache_enabled=False):
             loss = self._wrapped(images, truths, seen, done)
         loss.backward()
         figures = images.new_zeros(5)

@@ -9,7 +9,7 @@ from darknet_py import DarknetError
 from darknet_py.augment import classifier_sampling as cropping
 from darknet_py.augment.classifier_rendering import render_crops
 from darknet_py.cfg.graph import read_graph
-from darknet_py.data.cache import PictureCache
+from darknet_py.data.cache import ImageCache
 from darknet_py.data.classified import read_classified
 from darknet_py.data.datafile import read_data_file
 from darknet_py.training.schedule import ClassifierSizes
@@ -28,12 +28,12 @@ class CImage(ctypes.Structure):
     _fields_ = (*((side, ctypes.c_int) for side in "whc"), ("data", ctypes.POINTER(ctypes.c_float)))
 
 
-def drawn(pictures, count, dialect="alexeyab", **keys):
+def drawn(images, count, dialect="alexeyab", **keys):
     """Images as (N, C, H, W), and their truths."""
-    write_data(pictures, [Path(name).stem for name in pictures])
-    graph = read_graph(write_cfg(Path(), classifier_cfg(len(pictures), **keys)), dialect=dialect)
+    write_data(images, [Path(name).stem for name in images])
+    graph = read_graph(write_cfg(Path(), classifier_cfg(len(images), **keys)), dialect=dialect)
     dataset = read_classified(read_data_file("net.data"), "train", graph)
-    cropper = cropping.Cropper(graph, PictureCache(dataset, graph.input.channels, 1 << 30))
+    cropper = cropping.Cropper(graph, ImageCache(dataset, graph.input.channels, 1 << 30))
     size = graph.input.width, graph.input.height
     samples = [cropper.sample(size, np.random.default_rng(seed)) for seed in range(count)]
     return [tensor.numpy() for tensor in render_crops(samples, graph.input.channels, torch.device("cpu"))]
@@ -62,7 +62,7 @@ def test_a_crop_with_nothing_left_to_chance_is_darknets_or_its_mirror(dialect):
 @pytest.mark.parametrize("dialect", ["pjreddie", "alexeyab"])
 @pytest.mark.parametrize("keys", [{}, {"angle": 30, "aspect": 0.6, "min_crop": 8, "max_crop": 24}])
 def test_crops_are_spread_as_darknets_are(dialect, keys):
-    """Red and green tell where each output pixel came from, and blue whether from the picture at all."""
+    """Red and green tell where each output pixel came from, and blue whether from the image at all."""
     y, x = np.indices((32, 52))
     pixels = np.stack([x * 5, y * 8, np.full_like(x, 255)], 2).astype(np.uint8)
     count = 1500
@@ -78,17 +78,17 @@ def test_crops_are_spread_as_darknets_are(dialect, keys):
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_a_large_photo_gives_the_same_crop_on_the_host(channels, monkeypatch):
-    pictures, keys = {"a.png": noise(150, 200)}, {"angle": 5, "min_crop": 40, "max_crop": 60, "channels": channels}
-    on_host, _ = drawn(pictures, 10, width=20, **keys)
+    images, keys = {"a.png": noise(150, 200)}, {"angle": 5, "min_crop": 40, "max_crop": 60, "channels": channels}
+    on_host, _ = drawn(images, 10, width=20, **keys)
     monkeypatch.setattr(cropping, "_MOST_PIXELS_PER_OUTPUT", 1000)
-    on_device, _ = drawn(pictures, 10, width=20, **keys)
-    assert np.quantile(abs(on_host - on_device), 0.99) < 1.1 / 255  # the rest is on the picture's edge
+    on_device, _ = drawn(images, 10, width=20, **keys)
+    assert np.quantile(abs(on_host - on_device), 0.99) < 1.1 / 255  # the rest is on the image's edge
 
 
 @pytest.mark.parametrize(
     "keys, most", [({"mixup": 1}, 2), ({"cutmix": 1}, 2), ({"mosaic": 1}, 3), ({"cutmix": 1, "mosaic": 1}, 3)]
 )
-def test_a_mixed_truth_is_each_pictures_share_of_the_pixels(keys, most):
+def test_a_mixed_truth_is_each_images_share_of_the_pixels(keys, most):
     images, truths = drawn(COLOURS, 200, max_crop=16, **keys)
     np.testing.assert_allclose(images.mean((2, 3)), truths, atol=1e-4)
     classes = (truths > 1e-4).sum(1)
@@ -128,6 +128,6 @@ def test_senseless_keys_are_named(keys):
 
 def test_a_tree_cannot_be_mixed():
     Path("life.tree").write_text(TREE)
-    pictures = {f"{line.split()[0]}.png": noise() for line in TREE.splitlines()}
+    images = {f"{line.split()[0]}.png": noise() for line in TREE.splitlines()}
     with pytest.raises(DarknetError, match="garbles a class tree's truths with cutmix"):
-        drawn(pictures, 1, cutmix=1, ending=section("softmax", tree="life.tree"))
+        drawn(images, 1, cutmix=1, ending=section("softmax", tree="life.tree"))

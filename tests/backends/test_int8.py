@@ -23,24 +23,24 @@ from ..support import conv, net, noise, section, write_cfg
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    (tmp_path / "pictures").mkdir()
+    (tmp_path / "images").mkdir()
     for seed in range(10):
-        Image.fromarray(noise(seed=seed)).save(tmp_path / f"pictures/{seed}.png")
-    return tmp_path / "pictures"
+        Image.fromarray(noise(seed=seed)).save(tmp_path / f"images/{seed}.png")
+    return tmp_path / "images"
 
 
 def test_int8_is_close_reports_how_close_and_is_cached(model, folder, monkeypatch):
     options = {"precision": "int8", "calibration": folder, "nms": 1}
-    detector, picture = Detector(*model, **options), noise(seed=99)
-    exact = Detector(*model, device="cpu", nms=1)(picture)
-    assert agree_roughly(exact, detector(picture)) and not same(exact, detector(picture))
-    pattern = r"On 2 pictures left out of calibration, int8 gives (\d+) of FP32's (\d+) boxes"
+    detector, image = Detector(*model, **options), noise(seed=99)
+    exact = Detector(*model, device="cpu", nms=1)(image)
+    assert agree_roughly(exact, detector(image)) and not same(exact, detector(image))
+    pattern = r"On 2 images left out of calibration, int8 gives (\d+) of FP32's (\d+) boxes"
     found, boxes = map(int, re.match(pattern, detector.agreement).groups())
     assert boxes >= found > 0.9 * boxes
 
     monkeypatch.setattr(upgrade, "quantize", lambda *_: 1 / 0)
     again = Detector(*model, **options)
-    assert again.agreement == detector.agreement and same(again(picture), detector(picture))
+    assert again.agreement == detector.agreement and same(again(image), detector(image))
     Image.fromarray(noise(seed=50)).save(folder / "0.png")
     with pytest.raises(ZeroDivisionError):
         Detector(*model, **options)
@@ -64,8 +64,8 @@ def test_int8_through_pools_routes_shortcuts_and_groups(tmp_path):
     text += section("shortcut", from_=0) + section("route", layers=-1, groups=2, group_id=1) + conv(8)
     text += section("maxpool", size=2, stride=2) + section("maxpool", size=2, stride=1) + conv(4, 1)
     text += section("upsample") + section("route", layers=[-1, 3]) + conv(6) + section("avgpool")
-    network, pictures = seeded_network(read_graph(write_cfg(tmp_path, text))), [noise(16, 16, seed=n) for n in range(6)]
-    assert "1 of FP32's 1 top classes" in export_onnx(network, tmp_path / "net.onnx", calibration=pictures).agreement
+    network, frames = seeded_network(read_graph(write_cfg(tmp_path, text))), [noise(16, 16, seed=n) for n in range(6)]
+    assert "1 of FP32's 1 top classes" in export_onnx(network, tmp_path / "net.onnx", calibration=frames).agreement
     images = torch.rand(2, 3, 16, 16)
     (output,) = libraries.session(str(tmp_path / "net.onnx")).run(None, {"images": images.numpy()})
     assert 0 < relative_error(output, network(images)[0].numpy()) < 0.02
@@ -73,7 +73,7 @@ def test_int8_through_pools_routes_shortcuts_and_groups(tmp_path):
 
 def test_poor_agreement_is_a_warning(model, folder, monkeypatch):
     monkeypatch.setattr("darknet_py.export.quantization._weight_limit", lambda: 0.4)
-    with pytest.warns(DarknetWarning, match="Calibrate on more pictures"):
+    with pytest.warns(DarknetWarning, match="Calibrate on more images"):
         Detector(*model, precision="int8", calibration=folder)
 
 
@@ -83,13 +83,13 @@ def test_a_large_set_is_sampled_evenly(model):
 
 
 def test_mistakes(model, folder, monkeypatch):
-    (folder / "0.png").write_text("not a picture")
+    (folder / "0.png").write_text("not an image")
     for options, message in [
         ({"precision": "int8"}, "with --calibration"),
         ({"calibration": folder}, "Calibration is for int8"),
         ({"precision": "int8", "calibration": []}, "is empty"),
         ({"precision": "int8", "calibration": folder / "missing"}, "no such file"),
-        ({"precision": "int8", "calibration": folder}, "0.png: this is not a picture"),
+        ({"precision": "int8", "calibration": folder}, "0.png: this is not an image"),
     ]:
         with pytest.raises(DarknetError, match=message):
             Detector(*model, **options)

@@ -71,7 +71,7 @@ def test_winograd_is_dropped_if_it_rounds_too_much(tmp_path, monkeypatch):
     assert compiled_and_checked(tmp_path, net(20, 20) + conv(128) + conv(128)).winograd_layers == 0
 
 
-def test_pictures_do_not_wait_for_the_build(model, monkeypatch):
+def test_images_do_not_wait_for_the_build(model, monkeypatch):
     may_go_on, started = threading.Event(), threading.Event()
 
     def slow_trace(*arguments):
@@ -104,10 +104,10 @@ def test_a_job_of_known_size_builds_only_if_that_pays(to_come, starts, model, mo
 
 def test_threads_batches_and_earlier_results(model):
     detector, threads = warm(model), torch.get_num_threads()
-    pictures = [noise(20 + 3 * seed, 90 - seed, seed=seed) for seed in range(20)]
-    expected = Detector(*model, device="cpu")(pictures)
+    images = [noise(20 + 3 * seed, 90 - seed, seed=seed) for seed in range(20)]
+    expected = Detector(*model, device="cpu")(images)
     with ThreadPoolExecutor(4) as pool:
-        for results in (detector(pictures), list(pool.map(detector, pictures))):
+        for results in (detector(images), list(pool.map(detector, images))):
             assert all(map(same, results, expected)) and len(results) == 20
     (first,) = detector.runner(torch.zeros(1, 3, 32, 48))
     kept = first.clone()
@@ -179,17 +179,17 @@ import numpy as np, torch
 from darknet_py import Detector
 
 torch.set_num_threads(2)
-picture = np.zeros((400, 400, 3), np.uint8)
+image = np.zeros((400, 400, 3), np.uint8)
 compiled, plain = (Detector(*sys.argv[1:], device="cpu", size=(160, 160)) for _ in range(2))
 compiled.warm_up()
-expected = [len(compiled(picture)), len(plain(picture))]
+expected = [len(compiled(image)), len(plain(image))]
 if not os.fork():
     signal.alarm(60)
     plain.warm_up()
-    found = [len(compiled(picture)), len(plain(picture))]
+    found = [len(compiled(image)), len(plain(image))]
     del compiled
     sys.exit(found != expected)
-assert os.wait()[1] == 0 and len(compiled(picture)) == expected[0]
+assert os.wait()[1] == 0 and len(compiled(image)) == expected[0]
 """
 
 

@@ -60,7 +60,7 @@ def test_every_rewritten_graph_computes_what_it_reads_first(graphs):
 
 
 def test_every_cfg_with_something_to_train_against_can_be_trained(graphs):
-    assert [str(problem) for graph in graphs if graph.judges for problem in layer_problems(graph)] == []
+    assert [str(problem) for graph in graphs if graph.loss_layers for problem in layer_problems(graph)] == []
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from darknet_py.checks import images as pictures
+from darknet_py.checks import images
 
-from ..detector_project import COMMANDS, LABEL, PICTURES, project_cfg, replace_in, write
+from ..detector_project import COMMANDS, IMAGES, LABEL, project_cfg, replace_in, write
 from ..support import ROOT, conv, net, section, yolo
 
 TWO_HEADS = (
@@ -74,7 +74,7 @@ def test_a_size_is_advised_despite_other_errors(cli):
     [
         ("steps=80,90", "steps=800,900 #!", "The usual steps are 80,90"),
         ("steps=80,90", "steps=90,80 #!", "rising order"),
-        ("batch=8", "batch=8\nsubdivisions=3 #!", "only 6 pictures"),
+        ("batch=8", "batch=8\nsubdivisions=3 #!", "only 6 images"),
         ("batch=8", "batch=8\nburn_in=1000 #!", "never warms up"),
         ("batch=8", "batch=8\nlerning_rate=1 #!", "Did you mean 'learning_rate'"),
         ("activation=linear", "activation=leaky #!", "Write linear"),
@@ -94,7 +94,7 @@ def test_a_cfg_for_testing_is_an_error_only_with_data(project, cli):
 
 def test_every_files_errors_at_once(project, cli):
     replace_in("net.cfg", "batch=8", "batch=8\nmomentum=9")
-    write({"net.weights": Path("net.weights").read_bytes()[:-6], "obj.names": "cat", PICTURES[3]: "<html>"})
+    write({"net.weights": Path("net.weights").read_bytes()[:-6], "obj.names": "cat", IMAGES[3]: "<html>"})
     write({"obj.data": "classes=3\ntrain=list.txt\nvalid=gone.txt\nnames=obj.names\nsavelast=x\nbackup=net.cfg/b"})
     write({"images/a.txt": "5 .5 .5 .1 .1\n0 .5 .5 .1 .1\n0 40 40 9 9", "images/b.txt": bytes(9)})
     replace_in("list.txt", "images/c.png", "images/c.jpg")
@@ -114,14 +114,14 @@ def test_the_data_is_checked_without_a_cfg(project, cli):
 
 def test_advice_on_a_data_set(project, cli):
     replace_in("net.cfg", "num=2", "num=2\nmax=2")
-    write({name.replace(".png", ".txt"): "0 .5 .5 .1 .1" for name in PICTURES})
+    write({name.replace(".png", ".txt"): "0 .5 .5 .1 .1" for name in IMAGES})
     write({"images/b.txt": "0 .5 .5 .1 .1\n0 .2 .2 .01 .1\n0 .5 .5 .1 .1", "valid.txt": "./images/c.png"})
     write({"obj.data": "train=list.txt\nvalid=valid.txt\nnames=obj.names", "obj.names": "cat\ncat"})
     status, out, _ = cli(*COMMANDS["check"])
     assert status == 0 and out.endswith("0 errors, 6 warnings\n")
     for advice in ("named 'cat'", "1 box written twice", "1 box under a pixel", "1 box past the 2", "no box for 1"):
         assert advice in out
-    assert "1 picture also in list.txt" in out
+    assert "1 image also in list.txt" in out
 
 
 def test_findings_that_are_alike_are_counted(project, cli):
@@ -139,19 +139,19 @@ def test_weights_for_other_classes_will_do_for_training(project, cli):
     assert status == 0 and "warning: it will do only to start training from (made for 2 classes" in out
 
 
-def test_a_large_set_is_checked_at_each_pictures_ends(project, cli, monkeypatch):
-    monkeypatch.setattr(pictures, "MOST_DECODED", 1)
-    whole = Path(PICTURES[0]).read_bytes()
-    write({PICTURES[1]: whole[:-900], PICTURES[2]: whole[:50] + whole[950:], PICTURES[3]: whole + b"trailer"})
+def test_a_large_set_is_checked_at_each_images_ends(project, cli, monkeypatch):
+    monkeypatch.setattr(images, "MOST_DECODED", 1)
+    whole = Path(IMAGES[0]).read_bytes()
+    write({IMAGES[1]: whole[:-900], IMAGES[2]: whole[:50] + whole[950:], IMAGES[3]: whole + b"trailer"})
     _, out, err = cli(*COMMANDS["check"])
-    assert found(out) == PICTURES[1:2] and "--decode" in err
-    assert found(cli(*COMMANDS["check"], "--decode")[1]) == PICTURES[1:3]
+    assert found(out) == IMAGES[1:2] and "--decode" in err
+    assert found(cli(*COMMANDS["check"], "--decode")[1]) == IMAGES[1:3]
 
 
 def test_the_sheets_boxes_lie_on_the_objects(project, cli):
     pixels = np.zeros((80, 80, 3), np.uint8)
     pixels[30:50, 10:30] = 255
-    for name in PICTURES:
+    for name in IMAGES:
         Image.fromarray(pixels).save(name)
         write({name.replace(".png", ".txt"): LABEL.splitlines()[1]})
     replace_in("net.cfg", "width=32\nheight=32", "width=416\nheight=416")
@@ -162,14 +162,14 @@ def test_the_sheets_boxes_lie_on_the_objects(project, cli):
     for cell in cells:
         white, coloured = np.argwhere(cell.min(2) > 250), np.argwhere(np.ptp(cell, axis=2) > 100)
         assert np.abs(white.max(0) - coloured.max(0)).max() <= 8 and abs(white[:, 1].min() - coloured[:, 1].min()) <= 8
-    assert "Saved images/a-2.png" in cli(*COMMANDS["check"], "--sheet", PICTURES[0])[2]
+    assert "Saved images/a-2.png" in cli(*COMMANDS["check"], "--sheet", IMAGES[0])[2]
 
 
 def test_a_classifiers_data_set(project, cli):
     layers = conv(2, 1, "linear") + section("avgpool") + section("softmax")
     write({"net.cfg": net(batch=2, max_batches=1) + layers, "obj.data": "train=list.txt\nlabels=obj.names"})
     listed = ["cat/1.png", "cat/2.png", "dog/1.png", "other/1.png", "other/2.png"]
-    write(dict.fromkeys(listed, Path(PICTURES[0]).read_bytes()) | {"list.txt": "\n".join(listed)})
+    write(dict.fromkeys(listed, Path(IMAGES[0]).read_bytes()) | {"list.txt": "\n".join(listed)})
     status, out, err = cli("check", "net.cfg", "--data", "obj.data", "--sheet", "sheet.jpg")
     assert status == 1 and out.count("has no class in its path") == 2 and "Saved sheet.jpg" in err
     assert re.search(r"\n +0 +2  cat\n +1 +1  dog\n", out)

@@ -28,7 +28,7 @@ def test_every_precision_with_seeded_weights(cli, model):
     assert "int8 gives" not in err
 
 
-def test_one_precision_on_a_picture_with_calibration(cli, model, tmp_path):
+def test_one_precision_on_an_image_with_calibration(cli, model, tmp_path):
     Image.fromarray(noise()).save(tmp_path / "a.png")
     status, out, err = cli("bench", *model, "--image", "a.png", "--precision", "int8", "--calibration", tmp_path)
     assert (status, timed(out)[1]) == (0, {"int8": "OpenVINO"}) and "56x40 frame" in out and "int8 gives" in err

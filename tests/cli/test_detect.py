@@ -21,7 +21,7 @@ def frames():
     return json.loads(Path("out.json").read_text())
 
 
-def test_one_picture(model, cli):
+def test_one_image(model, cli):
     status, out, err = cli(
         "-thresh", ".4", "detect", model[0], "-ext_output", model[1], save("a.png"), "-out", "out.json"
     )
@@ -69,10 +69,10 @@ def test_labels_that_the_shell_brings_along_are_not_lists(model, cli):
     assert [frame["filename"] for frame in frames()] == ["a.png"]
 
 
-def test_one_bad_picture_among_many(model, cli):
+def test_one_bad_image_among_many(model, cli):
     Path("b.png").write_text("<html>")
     status, _, err = cli("detect", *model, save("a.png"), "b.png", save("c.png", 1), "-out", "out.json")
-    assert status == 1 and "b.png: this is not a picture" in err and "1 of 3 pictures" in err
+    assert status == 1 and "b.png: this is not an image" in err and "1 of 3 images" in err
     assert [(frame["frame_id"], frame["filename"]) for frame in frames()] == [(1, "a.png"), (3, "c.png")]
     assert len(frames()[1]["objects"]) == len(Detector(*model)("c.png"))
 
@@ -80,9 +80,9 @@ def test_one_bad_picture_among_many(model, cli):
 @pytest.mark.parametrize(
     "name, message",
     [
-        ("bad.jpg", "not a picture"),
+        ("bad.jpg", "not an image"),
         ("gone.jpg", "no such file"),
-        ("*.bmp", "no pictures"),
+        ("*.bmp", "no images"),
         ("bad.txt", "none of its lines"),
     ],
 )
@@ -99,7 +99,7 @@ def test_swapped_arguments(model, cli):
     assert status == 1 and "net.weights: this is a binary file, not a cfg" in err
 
 
-def test_no_picture_of_the_users_is_overwritten(model, cli):
+def test_no_image_of_the_users_is_overwritten(model, cli):
     originals = {
         name: Path(save(name, 1)).read_bytes() for name in ("x/a.jpg", "y/a.jpg", "x/a-2.jpg", "predictions.jpg")
     }

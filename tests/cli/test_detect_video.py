@@ -29,7 +29,7 @@ def test_one_video(model, cli):
     assert frames() == lines(Path("out.jsonl").read_text()) == lines(out)
 
 
-def test_pictures_and_videos_together(model, cli):
+def test_images_and_videos_together(model, cli):
     Path("clips").mkdir()
     make_video("clips/a.mkv", [0, 40])
     Path("clips/b.mp4").write_text("<html>")

@@ -1,4 +1,4 @@
-"""A folder such as a Darknet user has, around our own shapes model and pictures."""
+"""A folder such as a Darknet user has, around our own shapes model and images."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from ..support import ROOT, conv, net, section, write_cfg, write_model
 
 HERE = Path(__file__).parent
 SHAPES = ROOT / "cfgs/shapes.cfg", ROOT / "weights/shapes.weights"
-PICTURES = sorted((HERE / "pictures").glob("*.png"))  # drawn and labelled by examples/shapes.py
+IMAGES = sorted((HERE / "pictures").glob("*.png"))  # drawn and labelled by examples/shapes.py
 RECORDED = HERE / "recorded.json"
 _STEM = net(32, 32, batch=1, subdivisions=1) + conv(8, stride=2, batch_normalize=1)
 _SEEDED = {
@@ -26,7 +26,7 @@ def fill(folder):
     shutil.copytree(HERE / "pictures", folder / "pictures")
     (folder / "results").mkdir()
     (folder / "new").mkdir()
-    shutil.copy(PICTURES[2], folder / "new/a.png")
+    shutil.copy(IMAGES[2], folder / "new/a.png")
     cfg, weights = SHAPES[0].read_text().replace("batch=32", "batch=1"), SHAPES[1].read_bytes()
     write_cfg(folder, cfg, "ab.cfg")
     write_cfg(folder, re.sub(r"(?m)^(scale_x_y|iou_normalizer|nms_kind|iou_loss|iou_thresh)=.*", "", cfg), "pj.cfg")
@@ -35,10 +35,10 @@ def fill(folder):
     for name, text in _SEEDED.items():
         for path in write_model(folder, text):
             path.rename(path.with_stem(name))
-    (folder / "list.txt").write_text("".join(f"pictures/{path.name}\n" for path in PICTURES))
+    (folder / "list.txt").write_text("".join(f"pictures/{path.name}\n" for path in IMAGES))
     (folder / "obj.names").write_text("circle\nsquare\ntriangle\n")
-    (folder / "kinds.list").write_text("11\n12\n13\n")  # in the pictures' names
-    (folder / "three.txt").write_text("".join(f"pictures/{path.name}\n" for path in PICTURES[:3]))
+    (folder / "kinds.list").write_text("11\n12\n13\n")  # in the images' names
+    (folder / "three.txt").write_text("".join(f"pictures/{path.name}\n" for path in IMAGES[:3]))
     data = "classes=3\ntrain=list.txt\nvalid=list.txt\nnames=obj.names\n"
     (folder / "obj.data").write_text(data)
     (folder / "coco.data").write_text(data + "eval=coco\n")

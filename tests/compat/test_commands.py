@@ -70,7 +70,7 @@ def test_a_script_on_a_pipe_gets_each_answer_and_ctrl_c_keeps_the_json(folder):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_list_from_windows_with_a_missing_picture(encoding, folder, cli):
+def test_a_list_from_windows_with_a_missing_image(encoding, folder, cli):
     (folder / "list.txt").write_bytes("pictures\\11.png\r\n\r\ngone.png\r\npictures\\12.png".encode(encoding))
     status, out, err = cli("detector", "test", *AB.split(), "-out", "r.json\r")
     assert (status, out.count("%")) == (1, 7) and "gone.png" in err
@@ -81,7 +81,7 @@ def test_labels_are_replaced_only_when_asked(folder, cli):
     (folder / "images").mkdir()
     (folder / "labels").mkdir()
     shutil.copy("pictures/11.png", "images/a.png")
-    (folder / "labels/a.txt").write_text("")  # a negative, which a label beside the picture would hide
+    (folder / "labels/a.txt").write_text("")  # a negative, which a label beside the image would hide
     words = ["detector", "test", *AB.split(), "images/a.png", "-save_labels"]
     status, _, err = cli(*words)
     assert status == 0 and "--overwrite-labels" in err

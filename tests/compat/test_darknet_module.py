@@ -13,7 +13,7 @@ from darknet_py.parity.oracle import find_library
 from ..support import noise
 from .material import recorded
 from .record import run_module
-from .scripts import PICTURES, SCRIPTS, flattened
+from .scripts import IMAGES, SCRIPTS, flattened
 
 
 def assert_same(ours, theirs):
@@ -36,7 +36,7 @@ def test_against_the_live_module(folder):
 
 def test_load_net_places_boxes_rightly_for_scripts_of_either_fork(folder):
     network, meta = darknet.load_net("pj.cfg", "pj.weights"), darknet.load_meta("obj.data")
-    image = darknet.load_image(PICTURES[3])
+    image = darknet.load_image(IMAGES[3])
     darknet.predict_image(network, image)
     pjreddie_style = darknet.get_network_boxes(network, image.w, image.h, 0.5, 0.5, None, 0, None)
     alexeyab_style = darknet.get_network_boxes(network, image.w, image.h, 0.5, 0.5, None, 0, None, 0)
@@ -47,8 +47,8 @@ def test_load_net_places_boxes_rightly_for_scripts_of_either_fork(folder):
 
 def test_threads_share_a_network_and_images_keep_their_memory(folder):
     network, names, _ = darknet.load_network("ab.cfg", "obj.data", "ab.weights")
-    expected = [darknet.detect_image(network, names, darknet.load_image(path)) for path in PICTURES]
-    images = [darknet.load_image(path) for path in PICTURES * 3]
+    expected = [darknet.detect_image(network, names, darknet.load_image(path)) for path in IMAGES]
+    images = [darknet.load_image(path) for path in IMAGES * 3]
     gc.collect()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda image: darknet.detect_image(network, names, image), images)) == expected * 3
@@ -66,7 +66,7 @@ def test_drawing_has_opencv_s_rectangle(box):
 
 
 def test_perform_detect_draws(folder):
-    result = darknet.performDetect(PICTURES[0], 0.5, "ab.cfg", "ab.weights", "obj.data", makeImageOnly=True)
+    result = darknet.performDetect(IMAGES[0], 0.5, "ab.cfg", "ab.weights", "obj.data", makeImageOnly=True)
     assert result["image"].shape == (150, 200, 3) and result["caption"].count("<br/>") == len(result["detections"]) - 1
 
 

@@ -22,7 +22,7 @@ from ..support import (
     write_model,
     yolo,
 )
-from .material import PICTURES, SHAPES
+from .material import IMAGES, SHAPES
 
 cv2 = pytest.importorskip("cv2")
 pytestmark = pytest.mark.skipif(not hasattr(cv2.dnn, "readNetFromDarknet"), reason="needs OpenCV 4")
@@ -98,10 +98,10 @@ def test_names_ids_and_every_row(name, tmp_path):
     for layer in theirs.getLayerNames():
         index = theirs.getLayerId(layer)
         assert (ours.getLayerId(layer), ours.getLayer(index).type) == (index, theirs.getLayer(index).type)
-    for pictures, height, width in [(1, 32, 48), (3, 32, 48), (1, 64, 40), (2, 32, 48)]:
-        if (name == "attention" and pictures > 1) or (name == "connected" and height > 32):
+    for images, height, width in [(1, 32, 48), (3, 32, 48), (1, 64, 40), (2, 32, 48)]:
+        if (name == "attention" and images > 1) or (name == "connected" and height > 32):
             continue  # OpenCV cannot
-        blob = np.random.default_rng(pictures).random((pictures, ours.graph.input.channels, height, width), np.float32)
+        blob = np.random.default_rng(images).random((images, ours.graph.input.channels, height, width), np.float32)
         assert_same_outputs(nets, blob)
 
 
@@ -155,11 +155,11 @@ def test_blobs_are_the_very_same(seed):
     random = np.random.default_rng(seed)
     size, channels = tuple(random.integers(2, 90, 2).tolist()), [3, 3, 1, 4][seed % 4]
     sources = [random.integers(1, 200, 2), np.array(size[::-1]) * random.integers(1, 4)]
-    pictures = [noise(*source, channels, seed) for source in sources]
+    images = [noise(*source, channels, seed) for source in sources]
     options = (1 / 255, size, [0, 7, (10, 20, 30)][seed % 3], seed % 5 < 2, seed % 7 < 3)
-    expected = cv2.dnn.blobFromImages(pictures, *options)
-    np.testing.assert_allclose(dnn.blobFromImages(pictures, *options), expected, 1e-6, strict=True)
-    floats = pictures[0].astype(np.float32)
+    expected = cv2.dnn.blobFromImages(images, *options)
+    np.testing.assert_allclose(dnn.blobFromImages(images, *options), expected, 1e-6, strict=True)
+    floats = images[0].astype(np.float32)
     np.testing.assert_allclose(dnn.blobFromImage(floats, *options), cv2.dnn.blobFromImage(floats, *options), atol=1e-4)
 
 
@@ -182,7 +182,7 @@ def test_suppression(seed):
 def test_detection_model(name, tmp_path):
     cfg, weights = map(str, SHAPES if name == "shapes" else write_model(tmp_path, CFGS[name]))
     models = [dnn.DetectionModel(weights, cfg), cv2.dnn_DetectionModel(cv2.dnn.readNet(weights, cfg))]
-    frame = cv2.imread(str(PICTURES[0])) if name == "shapes" else noise(150, 200)  # flat colour would tie random scores
+    frame = cv2.imread(str(IMAGES[0])) if name == "shapes" else noise(150, 200)  # flat colour would tie random scores
     for options, across in (((), False), ((0.3, 0.4), False), ((0.25, 0.3), True), ((1, 0.4), False)):
         for each in models:
             each.setInputParams(size=(96, 64), scale=1 / 255, swapRB=True)

@@ -28,7 +28,7 @@ def files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "picture, label",
+    "image, label",
     [
         ("a b/é.v2.JPG", "a b/é.v2.txt"),
         ("x.jpg.png", "x.jpg.TXT"),
@@ -40,8 +40,8 @@ def files(tmp_path, monkeypatch):
         ("images/set/images/train/images.jpg", "images/set/labels/train/images.txt"),
     ],
 )
-def test_labels_are_found(picture, label, files):
-    files({f"d/{picture}": "", f"d/{label}": ROW, "d/list.txt": picture})
+def test_labels_are_found(image, label, files):
+    files({f"d/{image}": "", f"d/{label}": ROW, "d/list.txt": image})
     assert read_dataset("d/list.txt", 2, PJREDDIE).labels(0).tolist() == [[1, 0.5, 0.25, 0.125, 1]]
 
 
@@ -76,12 +76,12 @@ def test_bad_labels_name_the_line_and_the_cause(line, cause, files):
 
 def test_missing_things(files):
     files({"a.jpg": "", "b.jpg": "", "list.txt": "a.jpg\nb.jpg", "typo.txt": "a.jpg\nc.jpg"})
-    with pytest.raises(DarknetError, match=r"no picture has a label file.*a\.txt"):
+    with pytest.raises(DarknetError, match=r"no image has a label file.*a\.txt"):
         read_dataset("list.txt", 2, PJREDDIE)
     with pytest.raises(DarknetError, match=r"typo\.txt:2: 'c\.jpg' does not exist"):
         read_dataset("typo.txt", 2, PJREDDIE)
     files({"b.txt": ROW})
-    with pytest.warns(DarknetWarning, match="1 picture without a label file"):
+    with pytest.warns(DarknetWarning, match="1 image without a label file"):
         assert np.diff(read_dataset("list.txt", 2, PJREDDIE).starts).tolist() == [0, 1]
 
 

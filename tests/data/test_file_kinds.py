@@ -12,10 +12,10 @@ from PIL import Image, ImageOps
 from darknet_py import DarknetError, DarknetWarning, Detector
 from darknet_py.io.images import to_pixels, upright_size
 
-from ..detector_project import COMMANDS, LABEL, PICTURES, project_cfg, replace_in, write
+from ..detector_project import COMMANDS, IMAGES, LABEL, project_cfg, replace_in, write
 from ..support import conv, net, noise, section, write_model, yolo
 
-LABELS = [name.replace(".png", ".txt") for name in PICTURES]
+LABELS = [name.replace(".png", ".txt") for name in IMAGES]
 WITH_COMMENTS = ["net.cfg", "obj.data", "list.txt", *LABELS]
 SAVINGS = [
     lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -57,12 +57,12 @@ def test_awkward_paths(results):
     accented = unicodedata.normalize("NFD", "été/猫")
     for folder in ("my images", os.path.dirname(accented)):
         os.mkdir(folder)
-    pictures = ["my images/a 1.PNG", f"{accented}.png", "images/c.png.png", "images/d.PNG"]
+    images = ["my images/a 1.PNG", f"{accented}.png", "images/c.png.png", "images/d.PNG"]
     labels = ["my images/a 1.txt", f"{accented}.txt", "images/c.txt", "images/d.TXT"]
-    for old, new in zip([*PICTURES, *LABELS], [*pictures, *labels], strict=True):
+    for old, new in zip([*IMAGES, *LABELS], [*images, *labels], strict=True):
         os.rename(old, new)
     write({"list.txt": '"my images\\a 1.PNG"\nété/猫.png\n.\\images\\c.png.png\nimages/d.png'})
-    assert results(pictures[0]) == clean
+    assert results(images[0]) == clean
 
 
 def test_names_in_any_script(project, cli):
@@ -76,12 +76,12 @@ def test_names_in_any_script(project, cli):
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
-def test_every_kind_of_picture(channels, results):
+def test_every_kind_of_image(channels, results):
     write_model(Path(), project_cfg(channels))
-    greys = [Image.fromarray(noise(seed=seed)[:, :, 0]) for seed in range(len(PICTURES))]
+    greys = [Image.fromarray(noise(seed=seed)[:, :, 0]) for seed in range(len(IMAGES))]
 
     def saved_as(*kinds):
-        for grey, name, (mode, kind) in zip(greys, PICTURES, kinds, strict=True):
+        for grey, name, (mode, kind) in zip(greys, IMAGES, kinds, strict=True):
             deep = Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
             (deep if mode == "I;16" else grey.convert(mode)).save(name, kind, lossless=True)
         return results()
@@ -107,7 +107,7 @@ def tagged(orientation):
 def test_labels_belong_to_the_upright_photo(results):
     clean = results()
     for name, (orientation, turns), kind in zip(
-        PICTURES, [(6, 1), (3, 2), (8, 3), (6, 1)], ["PNG", "PNG", "WEBP", "TIFF"], strict=True
+        IMAGES, [(6, 1), (3, 2), (8, 3), (6, 1)], ["PNG", "PNG", "WEBP", "TIFF"], strict=True
     ):
         Image.fromarray(np.rot90(to_pixels(name, 3), turns)).save(name, kind, exif=tagged(orientation), lossless=True)
         assert upright_size(name) == (56, 40)
@@ -136,7 +136,7 @@ def test_negatives_and_boxes_without_size(results, cli):
     assert results() == clean
     for words in (COMMANDS["map"], (*COMMANDS["train"], "-map"), COMMANDS["check"]):
         said = "".join(cli(*words)[1:])
-        assert "4 boxes, 2 pictures without objects" in said and said.count("2 boxes have no width or height") == 1
+        assert "4 boxes, 2 images without objects" in said and said.count("2 boxes have no width or height") == 1
 
 
 def test_a_box_a_little_outside_is_kept(results, cli):
@@ -152,7 +152,7 @@ def test_a_box_a_little_outside_is_kept(results, cli):
         ({LABELS[3]: "0 120 80 30 30"}, ("d.txt:1: ", "Divide pixels")),
         ({LABELS[3]: "0 0,5 0,5 0,1 0,1"}, ("d.txt:1: ", "decimals with a point")),
         ({LABELS[3]: "0 .1 .1 .2 .1 .2 .2"}, ("d.txt:1: ", "polygon")),
-        ({"x.png": "", "x.xml": "", "list.txt": "x.png"}, ("no picture has a label", "x.xml is another format")),
+        ({"x.png": "", "x.xml": "", "list.txt": "x.png"}, ("no image has a label", "x.xml is another format")),
     ],
 )
 @pytest.mark.parametrize("command", ["train", "map", "check"])
@@ -165,32 +165,32 @@ def test_wrong_labels_stop_the_job_before_it_starts(files, message, command, pro
 @pytest.mark.parametrize(
     "command, evidence", [("detect", "d.png: "), ("map", "mAP@0.50"), ("train", " 2: "), ("check", "1 error")]
 )
-def test_one_corrupt_picture(command, evidence, project, cli):
-    write({PICTURES[1]: Path(PICTURES[1]).read_bytes()[:-900]})
+def test_one_corrupt_image(command, evidence, project, cli):
+    write({IMAGES[1]: Path(IMAGES[1]).read_bytes()[:-900]})
     status, out, err = cli(*COMMANDS[command])
     assert status == 1 and evidence in out and "images/b.png: " in out + err and "is damaged" in out + err
 
 
-def test_a_corrupt_picture_in_the_api(project):
-    write({PICTURES[1]: Path(PICTURES[1]).read_bytes()[:-900]})
-    with Image.open(PICTURES[1]) as opened:
-        for picture in (PICTURES[1], opened):
+def test_a_corrupt_image_in_the_api(project):
+    write({IMAGES[1]: Path(IMAGES[1]).read_bytes()[:-900]})
+    with Image.open(IMAGES[1]) as opened:
+        for image in (IMAGES[1], opened):
             with pytest.raises(DarknetError, match="is damaged"):
-                Detector("net.cfg", "net.weights")(picture)
+                Detector("net.cfg", "net.weights")(image)
 
 
 @pytest.mark.parametrize("victim", [LABELS[0], "images/empty.txt", "list.txt", "obj.data", "net.cfg", "obj.names"])
 def test_no_result_replaces_a_users_file(victim, project, cli):
     write({"images/empty.txt": ""})
     before = Path(victim).read_bytes()
-    for words in (("detect", "net.cfg", "net.weights", PICTURES[0], "-out"), (*COMMANDS["map"], "--plot")):
+    for words in (("detect", "net.cfg", "net.weights", IMAGES[0], "-out"), (*COMMANDS["map"], "--plot")):
         status, _, err = cli(*words, victim)
         assert status == 1 and "would be overwritten" in err and Path(victim).read_bytes() == before
 
 
 def test_results_replace_earlier_results(project, cli):
     for _ in range(2):
-        assert cli("detect", "net.cfg", "net.weights", PICTURES[0], "-out", "result.txt")[0] == 0
+        assert cli("detect", "net.cfg", "net.weights", IMAGES[0], "-out", "result.txt")[0] == 0
 
 
 def refusals(cli, commands=tuple(COMMANDS)):

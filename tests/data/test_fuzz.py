@@ -21,7 +21,7 @@ from darknet_py.data.datafile import read_data_file
 from darknet_py.data.dataset import read_dataset
 from darknet_py.io.images import to_pixels, upright_size
 from darknet_py.io.names import read_names
-from darknet_py.weights import read_starting_weights, read_weights, require_sound
+from darknet_py.weights import read_starting_weights, read_weights, require_valid
 
 from ..detector_project import COMMANDS, project_cfg, write
 from ..parity.miniatures import miniature
@@ -82,7 +82,7 @@ def read_everything():
 def read_both_ways():
     graph = read_graph("net.cfg", "net.weights")
     read_starting_weights("net.weights", graph, np.random.default_rng(0))
-    require_sound("net.weights", graph, read_weights("net.weights", graph))
+    require_valid("net.weights", graph, read_weights("net.weights", graph))
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,9 @@ def test_data_sets_and_weights(name, reader, project, cli):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "WEBP"])
-def test_pictures(kind, tmp_path, monkeypatch):
+def test_images(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1 << 20)
-    r, clean, exif, path, outcomes = random.Random(0), io.BytesIO(), Image.Exif(), tmp_path / "picture", set()
+    r, clean, exif, path, outcomes = random.Random(0), io.BytesIO(), Image.Exif(), tmp_path / "image", set()
     exif[0x0112] = 6
     Image.fromarray(noise(8, 8)).save(clean, kind, exif=exif)
     for number in range(100 * ROUNDS):

@@ -16,7 +16,7 @@ from ..support import ROOT, conv, net, section, yolo
 # It first imports what it needs, so the cap is on the work alone.
 CAPPED = """
 import contextlib, io, json, resource, sys
-import darknet_py.engine.detector, darknet_py.train.session
+import darknet_py.inference.detector, darknet_py.training.session
 from darknet_py.cli.main import main
 import torch
 torch.set_num_threads(1)

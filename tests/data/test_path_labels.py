@@ -110,9 +110,9 @@ def test_unclear_data_is_explained(paths, labels, options, message):
 def test_every_unclear_path_can_be_listed():
     problems = []
     dataset = read(["cat.png", "emu.png", "dog.png", "yak.png"], ["cat", "dog"], on_error=problems.append)
-    assert dataset.pictures == ["cat.png", "dog.png"] and len(problems) == 2 and "2 paths" in str(problems[0])
+    assert dataset.images == ["cat.png", "dog.png"] and len(problems) == 2 and "2 paths" in str(problems[0])
 
 
-def test_a_class_without_pictures_is_reported():
-    with pytest.warns(DarknetWarning, match="no picture for 1 of the classes, such as 'emu'"):
+def test_a_class_without_images_is_reported():
+    with pytest.warns(DarknetWarning, match="no image for 1 of the classes, such as 'emu'"):
         assert read(["cat.png", "dog.png"], ["cat", "dog", "emu"]).counts().tolist() == [1, 1, 0]

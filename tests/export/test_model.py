@@ -109,10 +109,10 @@ def test_nms_in_the_file_finds_what_the_detector_finds(kind, threshold, cli, tmp
     files = write_model(tmp_path, detector_cfg(nms_kind=kind, beta_nms=0.9))
     status, _, err = cli("export", *files, "net.onnx", "--nms", 0.3, "-thresh", threshold)
     assert (status, "warning" in err) == (0, False)
-    detector, pictures = Detector(*files, device="cpu", nms=0.3), [noise(seed=seed) for seed in range(3)]
-    *_, rows = run(tmp_path / "net.onnx", to_batch(pictures, detector.graph)[0].contiguous())
+    detector, images = Detector(*files, device="cpu", nms=0.3), [noise(seed=seed) for seed in range(3)]
+    *_, rows = run(tmp_path / "net.onnx", to_batch(images, detector.graph)[0].contiguous())
     assert (len(rows) > 30) == (threshold < 1) and (np.diff(rows[:, 2]) <= 0).all()
-    for index, found in enumerate(detector(pictures, threshold)):
+    for index, found in enumerate(detector(images, threshold)):
         assert unmatched(rows[rows[:, 0] == index, 1:], as_rows(found)) == 0
 
 

@@ -20,7 +20,7 @@ PRINTED = 1e-4  # pjreddie prints hundredths of a percent
 
 
 def sensitive_model(classes, softmax=None, width=16, height=16):
-    """Unlike a net that averages, it notices a picture that is moved by a pixel."""
+    """Unlike a net that averages, it notices an image that is moved by a pixel."""
     Path("life.tree").write_text(TREE)
     start = classifier_cfg(width=width, height=height).partition("[maxpool]")[0]
     ending = section("connected", output=classes, activation="linear") + section("softmax", **softmax or {})
@@ -50,11 +50,11 @@ def test_a_real_model_predicts_as_darknet_does(darknet):
 @pytest.mark.parametrize("width, height", [(17, 17), (17, 9), (9, 17)])
 def test_predictions_match_darknet_for_any_proportions(darknet, softmax, width, height):
     model = sensitive_model(8, softmax, width, height)
-    pictures = {"wide.png": noise(33, 65), "tall.png": noise(49, 17), "small.png": noise(5, 5)}
-    write_data(pictures, TREE_NAMES, top=4)
+    images = {"wide.png": noise(33, 65), "tall.png": noise(49, 17), "small.png": noise(5, 5)}
+    write_data(images, TREE_NAMES, top=4)
     options = {"dialect": darknet.dialect, "device": "cpu", "cpu_parity": True}
     classifier = Classifier(*model, names="labels.list", top=4, **options)
-    for path, ours in zip(pictures, classifier(list(pictures)), strict=True):
+    for path, ours in zip(images, classifier(list(images)), strict=True):
         assert shares(ours) == pytest.approx(darknet.predict("net.data", *model, path), abs=PRINTED), path
 
 
@@ -65,18 +65,18 @@ def test_accuracy_is_darknets(darknet, cli, softmax, keys):
     model = sensitive_model(8, softmax, 17, 17)
     Path("leaves.list").write_text("cat\ndog\nfern\noak\n")
     shapes = [(33, 65), (49, 17), (17, 17)]
-    pictures = {f"{n}_{TREE_NAMES[2 + n % 6]}.png": noise(*shapes[n // 6 % 3], seed=n) for n in range(72)}
-    write_data(pictures, TREE_NAMES, top=2, **keys)
+    images = {f"{n}_{TREE_NAMES[2 + n % 6]}.png": noise(*shapes[n // 6 % 3], seed=n) for n in range(72)}
+    write_data(images, TREE_NAMES, top=2, **keys)
     status, out, _ = cli("accuracy", "net.data", *model, "--dialect", darknet.dialect, "--device", "cpu")
     assert status == 0 and out.splitlines()[-1] == darknet("valid", "net.data", *model).splitlines()[-1]
 
 
-def test_accuracy_names_the_usual_mistake_and_counts_a_bad_picture_as_missed(cli):
+def test_accuracy_names_the_usual_mistake_and_counts_a_bad_image_as_missed(cli):
     model = sensitive_model(2)
     guess = int(Classifier(*model, fit="crop")(noise()).class_id[0])
     right, wrong = ("ant", "bee")[guess], ("ant", "bee")[1 - guess]
     write_data(dict.fromkeys([f"{right}/1.png", f"{right}/2.png", f"{wrong}/1.png"], noise()), ["ant", "bee"])
-    Path(right, "2.png").write_text("not a picture")
+    Path(right, "2.png").write_text("not an image")
     status, out, err = cli("accuracy", "net.data", *model)
     rows = [line.split() for line in out.splitlines()]
     assert [right, "2", "50.00%", "50.00%"] in rows and [wrong, "1", "0.00%", "100.00%", right, "(1)"] in rows
@@ -110,19 +110,19 @@ def test_every_kind_of_input_gives_the_same_classes():
 
 @pytest.mark.parametrize("dialect", ["pjreddie", "alexeyab"])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50_000), (50_000, 1)])
-def test_a_sliver_is_cropped_like_any_picture(dialect, shape):
+def test_a_sliver_is_cropped_like_any_image(dialect, shape):
     classifier = Classifier(*sensitive_model(3), dialect=dialect, fit="crop", device="cpu")
     sliver, square = classifier([np.full((*size, 3), 90, np.uint8) for size in (shape, (16, 16))])
     np.testing.assert_allclose(sliver.probabilities, square.probabilities, atol=1e-5)
 
 
-def test_the_command_goes_on_past_a_bad_picture_and_writes_json(cli):
+def test_the_command_goes_on_past_a_bad_image_and_writes_json(cli):
     model = sensitive_model(3)
     names = ['a "b"', "c\\d", "猫"]
     write_data({f"in/{name}.png": noise(seed=seed) for seed, name in enumerate("abc")}, [*names, "surplus"])
     Path("in/b.png").write_bytes(b"")
     status, out, err = cli("classify", *model, "in", "-top", 2, "--names", "labels.list", "-out", "r.json")
-    assert status == 1 and "b.png" in err and "1 of 3 pictures" in err and out.count("%: ") == 4
+    assert status == 1 and "b.png" in err and "1 of 3 images" in err and out.count("%: ") == 4
     first, last = json.loads(Path("r.json").read_text())
     with pytest.warns(DarknetWarning, match="labels.list"):
         expected = shares(Classifier(*model, names="labels.list")("in/c.png", top=2))

@@ -23,16 +23,16 @@ def agree_roughly(a, b):
     return len(a) >= 10 and np.abs(as_rows(a)[:10, None] - as_rows(b)).max(2).min(1).max() < 0.03
 
 
-def test_every_kind_of_picture(model, tmp_path):
+def test_every_kind_of_image(model, tmp_path):
     detector, pixels = Detector(*model, device="cpu"), noise()
     Image.fromarray(pixels).save(tmp_path / "a.png")
-    pictures = [
+    images = [
         tmp_path / "a.png",
         str(tmp_path / "a.png"),
         Image.fromarray(pixels),
         pixels[:, :, ::-1].copy()[:, :, ::-1],
     ]
-    for found in [*detector(pictures), *map(detector, pictures)]:
+    for found in [*detector(images), *map(detector, images)]:
         assert same(found, detector(pixels))
     assert detector([]) == []
 
@@ -59,10 +59,10 @@ def test_no_candidate_is_dropped(model):
 @every_device
 def test_batches_of_mixed_sizes_threads_and_reuse(model, device):
     detector = Detector(*model, device=device, precision="fp32")
-    pictures = [noise(20 + 3 * seed, 90 - seed, seed=seed) for seed in range(40)]
-    expected = list(map(Detector(*model, device="cpu"), pictures))
+    images = [noise(20 + 3 * seed, 90 - seed, seed=seed) for seed in range(40)]
+    expected = list(map(Detector(*model, device="cpu"), images))
     with ThreadPoolExecutor(4) as pool:
-        for results in (detector(pictures), detector(pictures), list(pool.map(detector, pictures))):
+        for results in (detector(images), detector(images), list(pool.map(detector, images))):
             assert all(map(same, results, expected)) and len(results) == 40
 
 

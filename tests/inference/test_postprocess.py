@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from darknet_py.cfg.graph import read_graph
-from darknet_py.inference.postprocess import Selection
+from darknet_py.inference.postprocess import Postprocessor
 
 from ..support import conv, detector_cfg, net, section, write_cfg, yolo
 
@@ -21,7 +21,7 @@ CFGS = {
 @torch.inference_mode()
 def test_the_traced_selection_equals_the_plain_one(text, tmp_path):
     graph = read_graph(write_cfg(tmp_path, text))
-    plain, traced = Selection(graph), Selection(graph)
+    plain, traced = Postprocessor(graph), Postprocessor(graph)
     traced.prepare()
     counts = []
     for batch, threshold, overlap in [(1, 0.25, 0.1), (3, 0.01, 0.45), (2, 0.45, 0.05), (2, 0.7, 0), (1, 1, 0.45)]:

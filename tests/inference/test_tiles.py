@@ -46,7 +46,7 @@ def test_every_object_comes_out_once_and_whole(seed, largest_shrink):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_tiles_cover_the_picture_and_overlap(seed):
+def test_tiles_cover_the_image_and_overlap(seed):
     rng = np.random.default_rng(seed)
     (width, height), (across, down) = rng.integers(1, 400, 2).tolist(), rng.integers(16, 200, 2).tolist()
     overlap = rng.uniform(0, 0.75)
@@ -57,13 +57,13 @@ def test_tiles_cover_the_picture_and_overlap(seed):
     assert (np.diff(np.unique(finest[:, 1])) <= down * (1 - overlap)).all()
 
 
-def test_batches_small_pictures_and_empty_ones(model):
-    tiled, pictures = TiledDetector(*model), [noise(90, 130), noise(30, 40), noise(70, 50)]
-    for picture, found in zip(pictures, tiled(pictures), strict=True):
-        assert len(found) and not unmatched(as_rows(found), as_rows(tiled(picture)))
+def test_batches_small_images_and_empty_ones(model):
+    tiled, images = TiledDetector(*model), [noise(90, 130), noise(30, 40), noise(70, 50)]
+    for image, found in zip(images, tiled(images), strict=True):
+        assert len(found) and not unmatched(as_rows(found), as_rows(tiled(image)))
         assert found.confidence.min() > 0.25 and (np.diff(found.confidence) <= 0).all()
-    assert not unmatched(as_rows(tiled(pictures[1])), as_rows(Detector(*model)(pictures[1])))
-    assert tiled(pictures[0], threshold=1).xyxy.shape == (0, 4)
+    assert not unmatched(as_rows(tiled(images[1])), as_rows(Detector(*model)(images[1])))
+    assert tiled(images[0], threshold=1).xyxy.shape == (0, 4)
 
 
 def test_limits(model):

@@ -7,7 +7,7 @@ from PIL import Image
 from darknet_py import DarknetError
 from darknet_py.cfg.graph import read_graph
 from darknet_py.io.images import to_pixels
-from darknet_py.ops.resize import to_batch, to_picture
+from darknet_py.ops.resize import to_batch, to_image
 
 from ..support import conv, net, noise, write_cfg
 
@@ -25,13 +25,13 @@ GREY = np.arange(0, 240, 10, np.uint8).reshape(4, 6)
 def test_every_mode_gives_the_same_grey(name, image, channels, tmp_path):
     image.save(tmp_path / name)
     with Image.open(tmp_path / name) as opened:
-        for picture in (tmp_path / name, opened):
-            pixels = to_pixels(picture, channels)
+        for source in (tmp_path / name, opened):
+            pixels = to_pixels(source, channels)
             assert pixels.shape == (4, 6, channels)
             assert (pixels[:, :, :3] == GREY[:, :, None]).all()
 
 
-def test_a_picture_read_in_strips(monkeypatch):
+def test_an_image_read_in_strips(monkeypatch):
     monkeypatch.setattr("darknet_py.io.images._STRIP_PIXELS", 56 * 7)
     assert (to_pixels(Image.fromarray(noise()), 3) == noise()).all()
 
@@ -46,8 +46,8 @@ def test_phone_photos_are_upright(tmp_path):
 
 
 @pytest.mark.parametrize("bad", [noise() / 255, noise()[None], noise().transpose(2, 0, 1), noise()[:0], None, b"x"])
-def test_what_is_not_a_picture(bad):
-    with pytest.raises(DarknetError, match="is not a picture"):
+def test_what_is_not_an_image(bad):
+    with pytest.raises(DarknetError, match="is not an image"):
         to_pixels(bad, 3)
 
 
@@ -58,7 +58,7 @@ def test_damaged_and_huge_files(tmp_path, monkeypatch):
         patch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
         to_pixels(path, 3)
     path.write_bytes(path.read_bytes()[:-400])
-    with pytest.raises(DarknetError, match=r"a\.jpg: the picture is damaged"):
+    with pytest.raises(DarknetError, match=r"a\.jpg: the image is damaged"):
         to_pixels(path, 3)
 
 
@@ -76,4 +76,4 @@ def test_a_letterbox_is_undone(tmp_path):
         [np.zeros((10, 40, 3), np.uint8)], read_graph(write_cfg(tmp_path, net() + conv(1)))
     )
     assert images[0, 0, :, 0].tolist() == [0.5] * 12 + [0] * 8 + [0.5] * 12
-    assert to_picture(torch.tensor([[0.25, 14 / 32, 0.5, 4 / 32]]), magnification).tolist() == [[0.25, 0.25, 0.5, 0.5]]
+    assert to_image(torch.tensor([[0.25, 14 / 32, 0.5, 4 / 32]]), magnification).tolist() == [[0.25, 0.25, 0.5, 0.5]]

@@ -27,11 +27,11 @@ def test_coco_ap_agrees_with_pycocotools():
     random, classes = np.random.default_rng(0), 4
     matches, truths, results = [], [], []
 
-    def entry(picture, class_id, box):
+    def entry(image, class_id, box):
         x, y, w, h = (1000 * float(value) for value in box)
-        return {"image_id": picture, "category_id": int(class_id), "bbox": [x - w / 2, y - h / 2, w, h], "area": w * h}
+        return {"image_id": image, "category_id": int(class_id), "bbox": [x - w / 2, y - h / 2, w, h], "area": w * h}
 
-    for picture, count in enumerate([0, 1, 5, 9, 14, 70]):
+    for image, count in enumerate([0, 1, 5, 9, 14, 70]):
         labels = np.column_stack([random.integers(3, size=count), random.uniform(0.2, 0.5, (count, 4))]).astype(
             np.float32
         )
@@ -41,9 +41,9 @@ def test_coco_ap_agrees_with_pycocotools():
         )
         detections = found(np.insert(guesses, 1, random.random(len(guesses)), axis=1))
         matches.append(match(detections, labels))
-        truths += [entry(picture, row[0], row[1:]) for row in labels]
+        truths += [entry(image, row[0], row[1:]) for row in labels]
         rows = zip(detections.class_id, detections.relative, detections.confidence, strict=True)
-        results += [entry(picture, class_id, box) | {"score": float(score)} for class_id, box, score in rows]
+        results += [entry(image, class_id, box) | {"score": float(score)} for class_id, box, score in rows]
 
     reference = COCO()
     reference.dataset = {

@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from darknet_py.ops import boxes
 from darknet_py.ops.boxes import iou
 from darknet_py.ops.nms import nms
 
@@ -41,7 +40,7 @@ def test_iou_equals_the_definition(power):
 @pytest.mark.parametrize("power", [None, 0.6])
 @pytest.mark.parametrize("threshold", [0, 0.1, 0.45, 0.7, 1])
 def test_nms_equals_the_greedy_loop(threshold, power, budget, monkeypatch):
-    monkeypatch.setattr(boxes, "_PAIRS_PER_ROUND", budget)
+    monkeypatch.setattr("darknet_py.ops.nms._PAIRS_PER_ROUND", budget)
     torch.manual_seed(1)
     for count in (0, 1, 2, 30, 250):
         case = random_boxes(count), torch.randint(20, (count,)) / 20, torch.randint(3, (count,)) * 1000

@@ -107,7 +107,7 @@ class HeadCase(NamedTuple):
                 centre = r.choice([crowded, crowded, on_border, (r.uniform(0.01, 0.99), r.uniform(0.01, 0.99))])
                 row[:] = r.randrange(classes), *centre, r.uniform(0.03, 0.7), r.uniform(0.03, 0.7)
         side = width if kind == "detection" else 0
-        limit = network.graph.heads[0].learning.max_boxes
+        limit = network.graph.heads[0].train_options.max_boxes
         np.savez(Path(folder, "case.npz"), inputs=inputs, truths=truths, side=side, classes=classes, max_boxes=limit)
         return cls(Path(folder), network, inputs, truths)
 

@@ -41,14 +41,14 @@ def test_trained_models_find_darknets_boxes(name, cli, tmp_path):
     else:
         model = [ROOT / "cfgs" / f"{name}.cfg", official_weights(name)]
     expected = json.loads((SHARED / "expected" / f"{name}.json").read_text())
-    pictures = [SHARED / "images" / picture for picture in expected]
-    assert cli("detect", *model, *pictures, "-out", "result.json", "--precision", "fp32")[0] == 0
+    images = [SHARED / "images" / image for image in expected]
+    assert cli("detect", *model, *images, "-out", "result.json", "--precision", "fp32")[0] == 0
     frames = json.loads((tmp_path / "result.json").read_text())
     detector = darknet_py.Detector(*model, precision="fp32")
-    for picture, frame, rows in zip(pictures, frames, expected.values(), strict=True):
+    for image, frame, rows in zip(images, frames, expected.values(), strict=True):
         written = [[o["class_id"], o["confidence"], *o["relative_coordinates"].values()] for o in frame["objects"]]
         assert unmatched(np.array(written), np.array(rows)) == 0
-        assert unmatched(as_rows(detector(picture)), np.array(rows)) == 0
+        assert unmatched(as_rows(detector(image)), np.array(rows)) == 0
 
 
 class CImage(ctypes.Structure):
@@ -57,7 +57,7 @@ class CImage(ctypes.Structure):
 
 @pytest.mark.parametrize("letter_box", [0, 1])
 @pytest.mark.parametrize("height, width", [(48, 64), (35, 21), (95, 330), (11, 17), (142, 64), (1, 5)])
-def test_pictures_are_fitted_as_darknet_fits_them(height, width, letter_box, tmp_path):
+def test_images_are_fitted_as_darknet_fits_them(height, width, letter_box, tmp_path):
     """These heights avoid the bug by which Darknet blackens the last row."""
     library = ctypes.CDLL(str(live_library()))
     fit = library.letterbox_image if letter_box else library.resize_image

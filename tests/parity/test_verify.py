@@ -7,7 +7,7 @@ from darknet_py.parity.compare import relative_error
 from ..support import conv, detector_cfg, live_library, net, noise, unmatched, write_cfg
 
 
-def test_a_users_model_and_picture(model, cli, tmp_path):
+def test_a_users_model_and_image(model, cli, tmp_path):
     Image.fromarray(noise()).save(tmp_path / "a.png")
     status, out, _ = cli("verify", *model, "--image", "a.png", "--library", live_library())
     assert (status, out.count(" ok\n")) == (0, 4)

@@ -28,7 +28,7 @@ TEMPLATES = {
 
 @pytest.fixture
 def photos(cli):
-    """Labelled pictures of three classes in photos/images."""
+    """Labelled images of three classes in photos/images."""
     Path("photos").mkdir()
     shapes.write(Path("photos").absolute(), 20, 0, (64, 56))
     write({"t.cfg": project_cfg()})
@@ -43,7 +43,7 @@ def test_what_it_writes_passes_check_and_trains(head, photos, cli):
     assert status == 0 and len(out.splitlines()) == 5
     assert Path("my pets.names").read_text(encoding="utf-8") == "猫\nb c\nd\n"
     status, out, _ = cli("check", "my pets.cfg", "--data", "my pets.data")
-    assert status == 0 and "train.txt: 18 pictures" in out and "valid.txt: 2 pictures" in out
+    assert status == 0 and "train.txt: 18 images" in out and "valid.txt: 2 images" in out
     assert out.endswith("0 errors, 0 warnings\n")
     graph = read_graph("my pets.cfg")
     assert (graph.classes, graph.training.steps, graph.training.batch) == (3, (8, 9), 64)

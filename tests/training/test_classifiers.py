@@ -86,7 +86,7 @@ def test_two_processes_give_one_processs_weights(patterns, cli):
     assert np.linalg.norm(floats() - alone) <= 1e-4 * np.linalg.norm(alone - start)
 
 
-def test_a_bad_picture_is_passed_over(cli):
+def test_a_bad_image_is_passed_over(cli):
     write_data({f"{name}.png": noise() for name in PATTERNS}, PATTERNS)
     Path("rows.png").write_bytes(b"")
     write_cfg(Path(), classifier_cfg(channels=1, width=24))

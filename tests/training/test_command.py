@@ -117,7 +117,7 @@ def test_a_minibatch_that_does_not_fit(train, monkeypatch):
     assert "Use --subdivisions 4" in train(fails=True)
 
 
-def test_a_damaged_picture_is_named_and_training_goes_on(train):
+def test_a_damaged_image_is_named_and_training_goes_on(train):
     Path("images/train-2.jpg").write_text("")
     err = train("--seed", 1, fails=True)
     assert err.count("train-2.jpg") == 1 and "finished without 1 unreadable" in err

@@ -10,7 +10,7 @@ pytest.importorskip("triton")
 
 from darknet_py import load
 from darknet_py.augment.detector_rendering import render
-from darknet_py.augment.kernel import paint
+from darknet_py.augment.kernel import augment_kernel
 from darknet_py.augment.pixel_pool import PixelPool
 from darknet_py.backends.triton.activations import ACTIVATIONS
 from darknet_py.training import batch_norm_kernels as normalization
@@ -91,14 +91,14 @@ def test_the_kernel_paints_what_render_does(draw, keys, saturating):
     assert not keys or len({len(sample.tiles) for sample in samples}) == 2
     expected, _ = render(samples, 3, saturating, DEVICE)
     images = torch.full_like(expected, torch.nan)
-    assert paint(samples, saturating, PixelPool(DEVICE), images)
+    assert augment_kernel(samples, saturating, PixelPool(DEVICE), images)
     torch.testing.assert_close(images, expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("keys", [{"blur": 5}, {"gaussian_noise": 20}, {"channels": 1}])
 def test_what_the_kernel_cannot_paint_goes_the_usual_way(draw, keys):
     arguments = draw(noise(50, 30), **keys), keys.get("channels", 3), True, DEVICE
-    torch.testing.assert_close(render(*arguments, paint=paint), render(*arguments), rtol=0, atol=0)
+    torch.testing.assert_close(render(*arguments, augment_kernel=augment_kernel), render(*arguments), rtol=0, atol=0)
 
 
 @pytest.mark.skipif(DEVICE.type == "cuda", reason="the test of replayed passes covers it")

@@ -1,4 +1,4 @@
-"""What keeps a GPU fed: the pictures that stay on it, and the replayed pass."""
+"""What keeps a GPU fed: the images that stay on it, and the replayed pass."""
 
 import random
 
@@ -17,14 +17,14 @@ from ..training_project import floats, training_cfg
 
 @pytest.mark.parametrize("channels", [1, 4])
 @pytest.mark.parametrize("room", [0, 400, 10**6])
-def test_a_pool_gives_each_picture_back_and_uploads_a_lasting_one_once(channels, room):
+def test_a_pool_gives_each_image_back_and_uploads_a_lasting_one_once(channels, room):
     r = random.Random(room)
     lasting = [noise(r.randint(1, 9), r.randint(1, 9), channels, seed) for seed in range(12)]
     pool = PixelPool(torch.device("cpu"), room, lambda pixels: any(pixels is each for each in lasting))
     for turn in range(50):
-        pictures = [r.choice([*lasting, *[noise(3, r.randint(1, 20), channels, turn)] * 4]) for _ in range(4)]
-        buffer, starts = pool.place(pictures)
-        for pixels, start in zip(pictures, starts, strict=True):
+        images = [r.choice([*lasting, *[noise(3, r.randint(1, 20), channels, turn)] * 4]) for _ in range(4)]
+        buffer, starts = pool.place(images)
+        for pixels, start in zip(images, starts, strict=True):
             assert buffer[start:].numpy().tobytes().startswith(pixels.tobytes())
     before = lasting[0].copy()
     lasting[0] += 1
@@ -35,12 +35,12 @@ def test_a_pool_gives_each_picture_back_and_uploads_a_lasting_one_once(channels,
 def test_training_from_a_pool_gives_the_same_weights(train, monkeypatch):
     train("--seed", 1, mosaic=1)
     expected = floats()
-    monkeypatch.setattr(MemoryPlan, "pool_bytes", lambda _: 50_000)  # for half of the pictures
+    monkeypatch.setattr(MemoryPlan, "pool_bytes", lambda _: 50_000)  # for half of the images
     train("--seed", 1, mosaic=1)
     np.testing.assert_array_equal(floats(), expected)
 
 
-def test_a_large_picture_that_the_pool_keeps_is_uploaded_once(train, monkeypatch):
+def test_a_large_image_that_the_pool_keeps_is_uploaded_once(train, monkeypatch):
     train("--seed", 1, "--size", 16)
     expected, uploads, write = floats(), [], PixelPool._write
     monkeypatch.setattr(MemoryPlan, "pool_bytes", lambda _: 10**6)

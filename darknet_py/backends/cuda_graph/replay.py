@@ -19,7 +19,7 @@ class _Recording(NamedTuple):
 
 
 class Replayer:
-    """The first batch of a shape runs eagerly, so that one picture never waits for a capture."""
+    """The first batch of a shape runs eagerly, so that one image never waits for a capture."""
 
     def __init__(self, forward: Forward) -> None:
         self._forward = forward

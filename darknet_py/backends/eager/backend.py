@@ -24,7 +24,7 @@ class OutOfRange(ArithmeticError):
     """The net's numbers do not fit FP16."""
 
 
-class Program:
+class EagerBackend:
     """From a channels-last batch to the plan's outputs, with no host sync, so a CUDA graph can capture it."""
 
     def __init__(self, plan: Plan, weights: Weights, device: torch.device, dtype: torch.dtype) -> None:

@@ -19,7 +19,7 @@ from .winograd import rewrite_as_winograd
 _ARITHMETIC = {"fp32": "f32", "bf16": "bf16", "int8": "f32"}  # an int8 model says itself where it has bytes
 
 
-class Compiled:
+class OpenVinoBackend:
     """Takes and gives channels-last batches, as a Program does."""
 
     def __init__(self, onnx_model: bytes, image: Shape, precision: str, threads: int, winograd: bool = False) -> None:
@@ -50,7 +50,7 @@ def _channels_last(model: Any) -> Any:
 
 
 @contextmanager
-def sparing_the_cores() -> Iterator[None]:
+def limit_torch_threads() -> Iterator[None]:
     """Once OpenVINO is in use, keeps this thread's torch work on one core. Torch's other threads would spin on."""
     torch.get_num_threads()  # a thread's first call sets OpenMP's count
     with _openmp().limit(limits=1) if _openmp.cache_info().currsize else nullcontext():

@@ -40,7 +40,7 @@ def _padded(taps: Taps, length: int) -> list[NDArray[Any]]:
 
 
 def _model(height: int, values: int) -> Any:
-    """Its inputs are a picture as rows of bytes and, down and then across, both neighbours and the shares."""
+    """Its inputs are an image as rows of bytes and, down and then across, both neighbours and the shares."""
     library = libraries.openvino()
     ops = library.opset13
     pixels = ops.parameter([-1, -1], np.uint8)

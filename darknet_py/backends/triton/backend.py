@@ -14,7 +14,7 @@ from ...cfg.graph import Graph
 from ...utils.arrays import Floats, Pixels
 from .. import cache
 from ..cuda_graph.replay import Forward, Replayer
-from ..eager.backend import Program
+from ..eager.backend import EagerBackend
 from .network import FusedNetwork
 from .pipeline import Pipeline, Selector, has_pipeline
 from .tuning import Tuner
@@ -25,7 +25,7 @@ CALLS_BEFORE_TUNING = 200
 class FusedEngine:
     """A batch size starts on `plain`, and moves over once it has recurred enough, or soon if it was tuned before."""
 
-    def __init__(self, graph: Graph, program: Program, plain: Forward) -> None:
+    def __init__(self, graph: Graph, program: EagerBackend, plain: Forward) -> None:
         self.calls_before_tuning = CALLS_BEFORE_TUNING
         self._graph, self._program, self._plain = graph, program, plain
         self._calls: Counter[tuple[str, int]] = Counter()

@@ -17,14 +17,14 @@ from . import cudnn_graphs, kernels
 from .activations import ACTIVATIONS
 
 Launch = Callable[[], object]
-Way = tuple[str, Callable[[], Launch]]  # its name, and what builds it
+KernelCandidate = tuple[str, Callable[[], Launch]]  # its name, and what builds it
 PLAIN = "plain"
 # Pixels, filters and depth of a block; warps; stages.
 _TILINGS = ((16, 32, 64, 2, 4), (32, 64, 64, 4, 4), (64, 64, 64, 4, 4), (128, 64, 32, 4, 4), (128, 128, 64, 8, 3))
 _VALUES_PER_BLOCK = 2048
 
 
-def ways(layer: Layer, operation: Operation, inputs: list[Tensor], out: Tensor) -> Iterator[Way]:
+def candidates_for(layer: Layer, operation: Operation, inputs: list[Tensor], out: Tensor) -> Iterator[KernelCandidate]:
     """The plain one comes first."""
     yield PLAIN, lambda: lambda: out.copy_(operation(*[_as_input(x, out.dtype) for x in inputs]))
     x = inputs[0]
@@ -48,7 +48,7 @@ def slide(x: Tensor, out: Tensor, operands: tuple[Tensor | None, ...] = (None,) 
     return partial(kernels.slide[grid], x, *operands, out, **settings)
 
 
-def _convolutions(convolution: FoldedConvolution, inputs: list[Tensor], out: Tensor) -> Iterator[Way]:
+def _convolutions(convolution: FoldedConvolution, inputs: list[Tensor], out: Tensor) -> Iterator[KernelCandidate]:
     spec, (x, addend, *_) = convolution.spec, (*inputs, None)
     assert x is not None
     if addend is not None and addend.dtype == torch.uint8:

@@ -8,9 +8,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ...cfg.layers.base import IMAGE
-from ..eager.backend import Program, has_overflowed
+from ..eager.backend import EagerBackend, has_overflowed
 from ..rewrite import Step
-from .launches import Launch, slide, ways
+from .launches import Launch, candidates_for, slide
 from .layout import Layout, Slot, joins_in_place
 from .tuning import Tuner
 
@@ -20,7 +20,7 @@ _QUIET_SECONDS = 2
 class FusedNetwork:
     """For batches like `images`: channels-last, as uint8 or as FP16 in 0..1. Tuning runs on their values."""
 
-    def __init__(self, program: Program, images: Tensor, tuner: Tuner) -> None:
+    def __init__(self, program: EagerBackend, images: Tensor, tuner: Tuner) -> None:
         self.layout = Layout(program.plan, program.watched)
         count = len(images)
         self.images = _channels_last(images.new_empty(images.numel()), images.shape, images.shape[1])
@@ -38,7 +38,7 @@ class FusedNetwork:
                 self.launches[index] = [slide(self._view(a), self._view(b)) for a, b in self.layout.copies(index)]
             else:
                 inputs, out = [self.results[source] for source in step.sources], self.results[index]
-                candidates = ways(step.layer, program.operations[index], inputs, out)
+                candidates = candidates_for(step.layer, program.operations[index], inputs, out)
                 self.launches[index] = [tuner.choose(_signature(step, [*inputs, out]), candidates, out)]
             self._run_step(index)
         lanes = {turn.lane for turn in self.layout.turns.values()} if images.is_cuda else set()

@@ -18,9 +18,9 @@ from ..cuda_graph.capture import capture
 from . import postprocess as selection
 from .network import FusedNetwork
 
-CAPACITY = 1024  # candidates of one picture
+CAPACITY = 1024  # candidates of one image
 _BLOCK_ROWS = 32
-_FLIGHTS = 3  # one is filled, one computes, and one is read
+_SLOTS = 3  # one is filled, one computes, and one is read
 _PRIORITY = -1  # torch shares out a few streams of each priority, and these must never be ones under capture
 
 
@@ -54,7 +54,7 @@ class Selector:
         selection.suppress[(len(frames),)](*tables, kept, self._heads[-1].spec.nms_distance_power, CAPACITY)
 
 
-class _Flight:
+class BatchSlot:
     """The memory of one batch on its way through the device."""
 
     def __init__(self, selector: Selector) -> None:
@@ -81,39 +81,39 @@ class Pipeline:
         self._lock = threading.Lock()
         device = selector.network.images.device
         self._stream = torch.cuda.Stream(device, _PRIORITY) if device.type == "cuda" else None
-        self._free: SimpleQueue[tuple[_Flight, Callable[[], None]]] = SimpleQueue()
-        for _ in range(_FLIGHTS):
-            flight = _Flight(selector)
-            self._free.put((flight, self._record(flight)))
+        self._free: SimpleQueue[tuple[BatchSlot, Callable[[], None]]] = SimpleQueue()
+        for _ in range(_SLOTS):
+            slot = BatchSlot(selector)
+            self._free.put((slot, self._record(slot)))
 
     def __call__(self, frames: list[Pixels], threshold: float, overlap: float) -> list[Floats] | None:
-        """For each frame, rows of cx, cy, w, h, score and class. None if a picture is too crowded or FP16 too small."""
-        flight, fly = self._free.get()
+        """For each frame, rows of cx, cy, w, h, score and class. None if an image is too crowded or FP16 too small."""
+        slot, fly = self._free.get()
         try:
-            np.stack(frames, out=flight.host_frames.numpy()[: len(frames)])
-            flight.host_limits.numpy()[:] = threshold, overlap
+            np.stack(frames, out=slot.host_frames.numpy()[: len(frames)])
+            slot.host_limits.numpy()[:] = threshold, overlap
             fly()
-            tables = flight.host_kept.numpy()[: len(frames)]
+            tables = slot.host_kept.numpy()[: len(frames)]
             counts = tables[:, 0, 0].astype(int).tolist()
             return None if -1 in counts else [rows[1 : 1 + n].copy() for rows, n in zip(tables, counts, strict=True)]
         finally:
-            self._free.put((flight, fly))
+            self._free.put((slot, fly))
 
-    def _record(self, flight: _Flight) -> Callable[[], None]:
+    def _record(self, slot: BatchSlot) -> Callable[[], None]:
         def without_gpu() -> None:
             with self._lock:
-                flight.frames.copy_(flight.host_frames)
-                flight.compute()
+                slot.frames.copy_(slot.host_frames)
+                slot.compute()
 
         if (stream := self._stream) is None:  # Triton's interpreter
             return without_gpu
         upload, done = torch.cuda.Stream(stream.device, _PRIORITY), torch.cuda.Event()
         with torch.cuda.device(stream.device):
-            graph, _ = capture(flight.compute)
+            graph, _ = capture(slot.compute)
 
         def fly() -> None:
             with torch.cuda.stream(upload):
-                flight.frames.copy_(flight.host_frames, non_blocking=True)
+                slot.frames.copy_(slot.host_frames, non_blocking=True)
             with self._lock, torch.cuda.stream(stream):
                 stream.wait_stream(upload)
                 graph.replay()

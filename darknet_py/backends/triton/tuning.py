@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..cuda_graph.capture import capture
-from .launches import PLAIN, Launch, Way
+from .launches import PLAIN, KernelCandidate, Launch
 
 _TOLERANCE = 1e-2  # of the largest value; the plain way rounds to FP16 after each operation
 _LAUNCHES, _REPLAYS = 10, 5
@@ -35,8 +35,8 @@ class Tuner:
         self.rejected: list[str] = []
         self._measure = measure
 
-    def choose(self, signature: str, ways: Iterable[Way], out: Tensor) -> Launch:
-        builders = dict(ways)
+    def choose(self, signature: str, candidates: Iterable[KernelCandidate], out: Tensor) -> Launch:
+        builders = dict(candidates)
         if self.choices.get(signature) in builders:
             return builders[self.choices[signature]]()
         launches = {PLAIN: builders.pop(PLAIN)()}

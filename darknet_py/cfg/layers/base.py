@@ -62,7 +62,7 @@ class SizeError(DarknetError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Learning(TrainingSpec):
+class TrainOptions(TrainingSpec):
     """In any layer."""
 
     passive_keys = names("smooth")
@@ -78,7 +78,7 @@ class Learning(TrainingSpec):
 class Layer(Spec):
     section_names: ClassVar[tuple[str, ...]]
     fork: ClassVar[Dialect | None] = None  # the only Darknet that has the section
-    training_spec: ClassVar[type[Learning]] = Learning
+    training_spec: ClassVar[type[TrainOptions]] = TrainOptions
     refused_keys = names("dontload dontloadscales numload")  # they leave part of a layer at its random start
 
     index: int
@@ -90,7 +90,7 @@ class Layer(Spec):
         return self.section_names[0]
 
     @cached_property
-    def learning(self) -> Learning:
+    def train_options(self) -> TrainOptions:
         return self.training_spec.read(self.section, self.dialect)
 
     @cached_property

@@ -6,15 +6,15 @@ from functools import cached_property
 from ..dialects import ALEXEYAB, PJREDDIE
 from ..spec import key, names
 from ..values import flag, integer, natural, positive
-from .base import Array, Layer, Learning, Shape, SizeError, Weighted, batch_norm_arrays
+from .base import Array, Layer, Shape, SizeError, TrainOptions, Weighted, batch_norm_arrays
 from .strides import Strides
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvolutionalLearning(Learning):
+class ConvolutionalTrainOptions(TrainOptions):
     passive_keys = names("dot") | names("angle", ALEXEYAB)
     refused_keys = (
-        Learning.refused_keys
+        TrainOptions.refused_keys
         | names("smooth")
         | names("cbn assisted_excitation grad_centr reverse sway rotate stretch stretch_sway", ALEXEYAB)
     )
@@ -46,7 +46,7 @@ class Filters(Weighted):
 @dataclass(frozen=True, kw_only=True)
 class Convolutional(Filters):
     section_names = ("convolutional", "conv")
-    training_spec = ConvolutionalLearning
+    training_spec = ConvolutionalTrainOptions
     passive_keys = names("stream wait_stream", ALEXEYAB)
     refused_keys = Layer.refused_keys | names("coordconv", ALEXEYAB)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from ..dialects import ALEXEYAB
 from ..spec import key
 from ..values import flag, natural, real
-from .base import Layer, Learning, Shape
+from .base import Layer, Shape, TrainOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class DropoutLearning(Learning):
+class DropoutTrainOptions(TrainOptions):
     dropblock: bool = key(flag, False, fork=ALEXEYAB)
     dropblock_size_rel: float = key(real, 0.0, fork=ALEXEYAB)
     dropblock_size_abs: int = key(natural, lambda above: 0 if above.dropblock_size_rel else 7, fork=ALEXEYAB)
@@ -18,7 +18,7 @@ class DropoutLearning(Learning):
 @dataclass(frozen=True, kw_only=True)
 class Dropout(Layer):
     section_names = ("dropout",)
-    training_spec = DropoutLearning
+    training_spec = DropoutTrainOptions
 
     probability: float = key(real, lambda above: above.dialect.dropout_probability)
 

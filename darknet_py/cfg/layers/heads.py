@@ -11,7 +11,7 @@ from ..dialects import ALEXEYAB, PJREDDIE
 from ..spec import key, names
 from ..tree import Tree, read_class_map, read_tree
 from ..values import flag, integer, list_of, natural, one_of, positive, real
-from .base import Layer, Learning, Shape
+from .base import Layer, Shape, TrainOptions
 
 _DEFAULT_ANCHOR_SIDE = 0.5
 _MAX_ANCHORS = 10_000
@@ -23,7 +23,7 @@ def _anchor_list(text: str) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeadLearning(Learning):
+class HeadTrainOptions(TrainOptions):
     jitter: float = key(real, 0.2)
     resize: float = key(real, 1.0, fork=ALEXEYAB)
     random: float = key(real, 0.0)
@@ -31,7 +31,7 @@ class HeadLearning(Learning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScaledLearning(HeadLearning):
+class ScaledTrainOptions(HeadTrainOptions):
     coord_scale: float = key(real, 1.0)
     object_scale: float = key(real, 1.0)
     noobject_scale: float = key(real, 1.0)
@@ -40,16 +40,16 @@ class ScaledLearning(HeadLearning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectionLearning(ScaledLearning):
-    passive_keys = Learning.passive_keys | names("reorg")
+class DetectionTrainOptions(ScaledTrainOptions):
+    passive_keys = TrainOptions.passive_keys | names("reorg")
 
     forced: bool = key(flag, False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegionLearning(ScaledLearning):
-    passive_keys = Learning.passive_keys | names("absolute mask_scale log sqrt")
-    refused_keys = Learning.refused_keys | names("background classfix")
+class RegionTrainOptions(ScaledTrainOptions):
+    passive_keys = TrainOptions.passive_keys | names("absolute mask_scale log sqrt")
+    refused_keys = TrainOptions.refused_keys | names("background classfix")
 
     max_boxes: int = key(positive, lambda above: above.dialect.region_max_boxes, name="max")
     map_file: str = key(str, "", name="map")
@@ -59,8 +59,8 @@ class RegionLearning(ScaledLearning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaskedLearning(HeadLearning):
-    refused_keys = Learning.refused_keys | names("iou_thresh_kind embedding_layer", ALEXEYAB)
+class MaskedTrainOptions(HeadTrainOptions):
+    refused_keys = TrainOptions.refused_keys | names("iou_thresh_kind embedding_layer", ALEXEYAB)
 
     map_file: str = key(str, "", name="map")
     ignore_thresh: float = key(real, 0.5)
@@ -78,13 +78,13 @@ class MaskedLearning(HeadLearning):
 
 
 @dataclass(frozen=True, kw_only=True)
-class YoloLearning(MaskedLearning):
+class YoloTrainOptions(MaskedTrainOptions):
     focal_loss: bool = key(flag, False, fork=ALEXEYAB)
     show_details: bool = key(flag, True, fork=ALEXEYAB)
 
 
 @dataclass(frozen=True, kw_only=True)
-class GaussianLearning(MaskedLearning):
+class GaussianTrainOptions(MaskedTrainOptions):
     uc_normalizer: float = key(real, 1.0)
 
 
@@ -105,7 +105,7 @@ class Head(Layer):
     @cached_property
     def class_map(self) -> tuple[int, ...] | None:
         """In training, the net's class for each class number in the labels."""
-        return read_class_map(self.section, self.classes) if self.learning.settings().get("map") else None
+        return read_class_map(self.section, self.classes) if self.train_options.settings().get("map") else None
 
     @property
     def nms_distance_power(self) -> float | None:
@@ -216,7 +216,7 @@ class Yolo(MaskedHead):
     """YOLOv3 and later."""
 
     section_names = ("yolo",)
-    training_spec = YoloLearning
+    training_spec = YoloTrainOptions
     passive_keys = names("track_history_size sim_thresh dets_for_track dets_for_show track_ciou_norm", ALEXEYAB)
     passive_keys |= names("thresh nms_threshold")  # OpenCV's
 
@@ -229,7 +229,7 @@ class GaussianYolo(MaskedHead):
 
     section_names = ("Gaussian_yolo",)
     fork = ALEXEYAB
-    training_spec = GaussianLearning
+    training_spec = GaussianTrainOptions
     refused_keys = Layer.refused_keys | names("yolo_point")
     box_entries = 9
     new_coords: ClassVar[bool] = False
@@ -240,7 +240,7 @@ class Region(AnchoredHead):
     """YOLOv2. Anchors are in cells."""
 
     section_names = ("region",)
-    training_spec = RegionLearning
+    training_spec = RegionTrainOptions
 
     coords: int = key(positive, 4)
     softmax: bool = key(flag, False)
@@ -265,7 +265,7 @@ class Detection(Head):
 
     section_names = ("detection",)
     fork = PJREDDIE  # AlexeyAB's has it too, but cannot train it
-    training_spec = DetectionLearning
+    training_spec = DetectionTrainOptions
 
     classes: int = key(positive, 1)
     coords: int = key(positive, 1)

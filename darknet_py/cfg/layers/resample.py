@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from ..dialects import ALEXEYAB, PJREDDIE
 from ..spec import key
 from ..values import flag, integer, natural, positive, real
-from .base import Layer, Learning, Shape, SizeError
+from .base import Layer, Shape, SizeError, TrainOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class CropLearning(Learning):
+class CropTrainOptions(TrainOptions):
     flip: bool = key(flag, False)
     angle: float = key(real, 0.0)
     saturation: float = key(real, 1.0)
@@ -29,7 +29,7 @@ class Crop(Layer):
     """The centre, or in training a random part."""
 
     section_names = ("crop",)
-    training_spec = CropLearning
+    training_spec = CropTrainOptions
 
     crop_width: int = key(positive, 1)
     crop_height: int = key(positive, 1)

@@ -8,20 +8,20 @@ from ..dialects import PJREDDIE, Dialect
 from ..spec import key, names
 from ..tree import Tree, read_tree
 from ..values import flag, one_of, positive, real
-from .base import Layer, Learning, Shape
+from .base import Layer, Shape, TrainOptions
 
 NO_TRUTH = -1234  # in a truth, this marks an output that is to be left alone
 
 
 @dataclass(frozen=True, kw_only=True)
-class SoftmaxLearning(Learning):
+class SoftmaxTrainOptions(TrainOptions):
     noloss: bool = key(flag, False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostLearning(Learning):
+class CostTrainOptions(TrainOptions):
     passive_keys = names("ratio noobj")
-    refused_keys = Learning.refused_keys | names("thresh")
+    refused_keys = TrainOptions.refused_keys | names("thresh")
 
     kind: str = key(one_of(("sse", "masked", "smooth", "L1")), "sse", name="type")
     scale: float = key(real, 1.0)
@@ -38,7 +38,7 @@ class Softmax(Criterion):
     """Over the flat input."""
 
     section_names = ("softmax", "soft")
-    training_spec = SoftmaxLearning
+    training_spec = SoftmaxTrainOptions
     refused_keys = Layer.refused_keys | names("spatial")
 
     groups: int = key(positive, 1)
@@ -72,7 +72,7 @@ class Cost(Criterion):
     """Outside training it does nothing."""
 
     section_names = ("cost",)
-    training_spec = CostLearning
+    training_spec = CostTrainOptions
 
     def fork_features(self) -> Iterator[tuple[Dialect, str]]:
         yield from super().fork_features()

@@ -14,10 +14,10 @@ _BARE = """-ext_output -save_labels -letter_box -map -topk -clear -benchmark -be
     -show_imgs -fullscreen -dontuse_opencv -cuda_debug_sync"""
 # Why a flag does nothing in any command.
 _UNSUPPORTED = {
-    "-mjpeg_port": "no pictures are served",
+    "-mjpeg_port": "no images are served",
     "-show": "no window opens",
     "-fullscreen": "no window opens",
-    "-show_imgs": "the `check` command draws augmented pictures",
+    "-show_imgs": "the `check` command draws augmented images",
     "-benchmark_layers": "the `bench` command times a net",
     "-chart": "the chart is saved as chart.png",
     "-mAP_epochs": "mAP is measured every 4 epochs",

@@ -21,7 +21,7 @@ class Fork(NamedTuple):
     time_unit: str
     units_per_second: int
     is_verbose: bool  # it prints the heads, and a classifier's sizes
-    out_is_json: bool  # otherwise -out names the picture
+    out_is_json: bool  # otherwise -out names the image
     ids_lead: bool  # a COCO image id starts the file's name; otherwise it follows the last underscore
     v1_has_one_class: bool  # `yolo test` prints only each box's best
     classifier_fit: str

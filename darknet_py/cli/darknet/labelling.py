@@ -10,17 +10,17 @@ from ...results.detections import Detections
 from ...utils.files import writing
 
 # Only in these layouts does AlexeyAB put labels in a folder of their own.
-_PICTURE_FOLDER = re.compile(r"(?<=[/\\])(JPEGImages(?=[/\\])|images(?=[/\\](train|val)201[47][/\\]))")
+_IMAGE_FOLDER = re.compile(r"(?<=[/\\])(JPEGImages(?=[/\\])|images(?=[/\\](train|val)201[47][/\\]))")
 
 
-def save_labels(picture: str, found: Detections, overwrite: bool) -> bool:
-    """Write each box with its best class. Returns False if the picture has labels anywhere and they were kept."""
-    existing = next(filter(os.path.lexists, label_candidates(picture, beside_first=True)), None)
+def save_labels(image: str, found: Detections, overwrite: bool) -> bool:
+    """Write each box with its best class. Returns False if the image has labels anywhere and they were kept."""
+    existing = next(filter(os.path.lexists, label_candidates(image, beside_first=True)), None)
     if existing and not overwrite:
         return False
     best = best_classes(found)
     rows = zip(best.class_id.tolist(), best.relative.tolist(), strict=True)
-    usual = _PICTURE_FOLDER.sub("labels", os.path.splitext(os.path.abspath(picture))[0]) + ".txt"
+    usual = _IMAGE_FOLDER.sub("labels", os.path.splitext(os.path.abspath(image))[0]) + ".txt"
     with writing(existing or usual) as file:
         file.write("".join("{} {:.4f} {:.4f} {:.4f} {:.4f}\n".format(index, *box) for index, box in rows).encode())
     return True

@@ -25,7 +25,7 @@ def add_detection_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-thresh", "--thresh", type=fraction, metavar="SCORE", help="default: AlexeyAB's .25, or pjreddie's .5")
     add("-hier", "--hier", type=fraction, default=0.5, metavar="SCORE", help="with a class tree (default: .5)")
-    add("-letter_box", "--letter_box", action="store_true", help="keep the picture's proportions")
+    add("-letter_box", "--letter_box", action="store_true", help="keep the image's proportions")
     add("-ext_output", "--ext_output", action="store_true", help="print each box's place, in pixels")
 
 

@@ -1,4 +1,4 @@
-"""Darknet's `detector map`: the `map` command, with pictures fitted as AlexeyAB's program fits them."""
+"""Darknet's `detector map`: the `map` command, with images fitted as AlexeyAB's program fits them."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Darknet's `classifier predict`: the likeliest classes of a picture, or of each path on stdin."""
+"""Darknet's `classifier predict`: the likeliest classes of an image, or of each path on stdin."""
 
 import argparse
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ EXAMPLE = "imagenet1k.data darknet19.cfg darknet19.weights dog.jpg"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("picture", nargs="?", metavar="PICTURE", help="default: paths from stdin")
+    parser.add_argument("image", nargs="?", metavar="IMAGE", help="default: paths from stdin")
     parser.add_argument("-t", "--top", type=count(0), metavar="N", help="default: top= in DATA, or 1")
 
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     classifier = Classifier(arguments.cfg, arguments.weights, **options)
     if fork.is_verbose:
         print(f" classes = {data.classes or len(classifier.names)}, output in cfg = {len(classifier.names)} ")
-    prompt = Prompt(classifier, arguments.picture)
+    prompt = Prompt(classifier, arguments.image)
     for answer in prompt:
         timing = fork.predicted_line(printable(answer.path), answer.seconds)
         if fork.is_verbose:

@@ -31,22 +31,22 @@ class Answer(Generic[Result]):
 
 
 class Prompt(Generic[Result]):
-    """Answers for one picture or, if none is given, for each path on stdin.
+    """Answers for one image or, if none is given, for each path on stdin.
 
     A pipe or a person gets each answer before the next path is read. A file's paths are all there, so they are batched.
     """
 
-    def __init__(self, predictor: Predictor[Result], picture: str | None) -> None:
-        if picture is None and sys.stdin is None:
-            raise DarknetError("There is no picture, and stdin is closed. Give a picture's path.")
-        self._predictor, self._picture = predictor, picture
-        self.is_list = picture is None and stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
+    def __init__(self, predictor: Predictor[Result], image: str | None) -> None:
+        if image is None and sys.stdin is None:
+            raise DarknetError("There is no image, and stdin is closed. Give an image's path.")
+        self._predictor, self._image = predictor, image
+        self.is_list = image is None and stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
         self._paths: list[str] = []  # the list, or the latest one
         self._unreadable = 0
 
     def __iter__(self) -> Iterator[Answer[Result]]:
-        if self._picture is not None:
-            yield self._answer(1, self._picture)
+        if self._image is not None:
+            yield self._answer(1, self._image)
             return
         _ask()
         for answer in self._batched() if self.is_list else self._one_by_one():
@@ -55,12 +55,12 @@ class Prompt(Generic[Result]):
             _ask()
 
     def drawing_path(self, stem: str) -> Path:
-        """Each drawing replaces the one before, but never a picture that was given."""
-        return OutputNames(self._paths).for_picture(Path(f"{stem}.jpg"), replace_any=True)
+        """Each drawing replaces the one before, but never an image that was given."""
+        return OutputNames(self._paths).for_image(Path(f"{stem}.jpg"), replace_any=True)
 
     def finish(self) -> int:
         if self._unreadable:
-            raise DarknetError(f"{counted(self._unreadable, 'picture')} could not be read; see above.")
+            raise DarknetError(f"{counted(self._unreadable, 'image')} could not be read; see above.")
         return 0
 
     def _answer(self, number: int, path: str) -> Answer[Result]:
@@ -98,5 +98,5 @@ def _typed_paths() -> Iterator[str]:
     text = io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]), "surrogateescape")
     while line := text.readline(_LONGEST_LINE):
         if "\0" in line or len(line) == _LONGEST_LINE:
-            raise DarknetError("stdin is not a list of paths. Give one picture's path on each line.")
+            raise DarknetError("stdin is not a list of paths. Give one image's path on each line.")
         yield line.strip() and (locate(line.strip(), "") or line.strip())

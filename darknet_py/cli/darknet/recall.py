@@ -1,4 +1,4 @@
-"""Darknet's `detector recall`: how many labelled objects have a box of any class, picture by picture."""
+"""Darknet's `detector recall`: how many labelled objects have a box of any class, image by image."""
 
 import argparse
 import sys
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     engine = Engine(graph, read_weights(arguments.weights, graph), arguments.device, None)
     proposals = correct = total = 0
     overlap = 0.0
-    for index, pixels in enumerate(map_ahead(lambda path: to_pixels(path, graph.input.channels), dataset.pictures)):
+    for index, pixels in enumerate(map_ahead(lambda path: to_pixels(path, graph.input.channels), dataset.images)):
         rows = torch.from_numpy(engine.likely_rows(engine.run(to_batch([pixels], graph)[0]), 0, _THRESHOLD))
         boxes = rows[nms(rows[:, :4], rows[:, OBJECTNESS], torch.zeros(len(rows), dtype=torch.long), _NMS), :4]
         best = iou(torch.from_numpy(dataset.labels(index)[:, None, 1:]), boxes).numpy().max(1, initial=0)

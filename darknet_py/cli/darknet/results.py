@@ -68,7 +68,7 @@ def coco_image_ids(paths: Sequence[str], prefer_leading: bool) -> Sequence[int]:
         ids = [int(match[1]) for path in paths if (match := re.match(pattern, Path(path).stem))]
         if len(ids) == len(paths) and len(set(ids)) == len(set(paths)):
             return ids
-    warn("The pictures' names do not each hold a number of their own, so image_id is the place in the list, from 1.")
+    warn("The images' names do not each hold a number of their own, so image_id is the place in the list, from 1.")
     return range(1, len(paths) + 1)
 
 

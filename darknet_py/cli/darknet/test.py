@@ -1,6 +1,6 @@
-"""Darknet's `detector test`: find objects in a picture, or in each path on stdin.
+"""Darknet's `detector test`: find objects in an image, or in each path on stdin.
 
-The latest picture is saved with its boxes, as predictions.jpg.
+The latest image is saved with its boxes, as predictions.jpg.
 """
 
 import argparse
@@ -23,10 +23,10 @@ EXAMPLE = "obj.data obj.cfg obj.weights -dont_show -ext_output -out result.json 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add = parser.add_argument
-    add("picture", nargs="?", metavar="PICTURE", help="default: paths from stdin")
+    add("image", nargs="?", metavar="IMAGE", help="default: paths from stdin")
     add_detection_flags(parser)
     add("-out", "--out", metavar="NAME", help="AlexeyAB: a JSON file of results. pjreddie: save NAME.jpg")
-    add("-save_labels", "--save_labels", action="store_true", help="write a label file for pictures that have none")
+    add("-save_labels", "--save_labels", action="store_true", help="write a label file for images that have none")
     add("--overwrite-labels", action="store_true", help="with -save_labels, replace existing labels too")
 
 
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     from .prompt import Prompt
 
     fork, graph = choose_fork(arguments)
-    prompt = Prompt(load_with_flags(arguments, fork, graph), arguments.picture)
+    prompt = Prompt(load_with_flags(arguments, fork, graph), arguments.image)
     is_json = arguments.out and (fork.out_is_json or Path(arguments.out).suffix.lower() in (".json", ".jsonl"))
     already_labelled: list[str] = []
 
@@ -50,12 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
             already_labelled.append(answer.path)
 
     with ExitStack() as stack:
-        inputs = OutputNames([arguments.data, arguments.cfg, arguments.weights, arguments.picture or ""])
+        inputs = OutputNames([arguments.data, arguments.cfg, arguments.weights, arguments.image or ""])
         add_json = stack.enter_context(json_results(inputs.for_results(Path(arguments.out)))) if is_json else None
         is_interrupted = answer_all(prompt, tell, "predictions" if is_json or not arguments.out else arguments.out)
     if already_labelled:
         warn(
-            f"-save_labels kept the existing labels of {counted(len(already_labelled), 'picture')}, such as "
+            f"-save_labels kept the existing labels of {counted(len(already_labelled), 'image')}, such as "
             f"{already_labelled[0]}. To replace them, add --overwrite-labels."
         )
     if is_interrupted:

@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from ...data.datafile import read_data_file
-    from ...data.dataset import listed_pictures
+    from ...data.dataset import listed_images
     from ...io.inputs import spellings
     from .results import coco_image_ids, suppressed, write_coco, write_voc
 
@@ -32,13 +32,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise DarknetError(f"{data.section.place('eval')}: eval={kind} is not supported. Write voc or coco.")
     if "map" in keys and graph.tree:
         raise DarknetError(f"{data.section.place('map')}: a class map is not supported. Remove {quoted(keys['map'])}.")
-    paths = listed_pictures(data.find("valid"))
+    paths = listed_images(data.find("valid"))
     detector = load_detector(
         arguments, data, graph, threshold=fork.valid_threshold, nms=1, letterbox=fork.letterbox(graph)
     )
     for line in head_lines(fork, graph):
         print(line)
-    stream = tqdm(detector.stream_files(paths, fail), total=len(paths), unit=" pictures", leave=False, disable=None)
+    stream = tqdm(detector.stream_files(paths, fail), total=len(paths), unit=" images", leave=False, disable=None)
     power = graph.heads[-1].nms_distance_power
     results = ((index, pixels, suppressed(found, pixels, fork.valid_nms, power)) for index, pixels, found in stream)
     if kind == "coco":

@@ -1,4 +1,4 @@
-"""Darknet's `yolo test`: YOLOv1's own command, with its thresholds, for a picture or each path on stdin."""
+"""Darknet's `yolo test`: YOLOv1's own command, with its thresholds, for an image or each path on stdin."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -21,7 +21,7 @@ _NMS = 0.4
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser, with_data=False)
     add = parser.add_argument
-    add("picture", nargs="?", metavar="PICTURE", help="default: paths from stdin")
+    add("image", nargs="?", metavar="IMAGE", help="default: paths from stdin")
     add("-thresh", "--thresh", type=fraction, default=0.2, metavar="SCORE", help="default: .2")
     add("-ext_output", "--ext_output", action="store_true", help="print each box's place, in pixels")
     add("--names", metavar="FILE", help="default: a .names file beside the model, or VOC's for 20 classes")
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = {"names": arguments.names, "threshold": arguments.thresh, "nms": _NMS, "letterbox": False}
     detector = Detector(arguments.cfg, arguments.weights, **options, **model_options(arguments))
-    prompt = Prompt(detector, arguments.picture)
+    prompt = Prompt(detector, arguments.image)
     if answer_all(prompt, tell, "predictions"):
         raise KeyboardInterrupt
     return prompt.finish()

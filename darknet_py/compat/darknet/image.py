@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ...backends.openvino.backend import sparing_the_cores
+from ...backends.openvino.backend import limit_torch_threads
 from ...cfg.layers.base import Shape
 from ...errors import DarknetError
 from ...io.images import to_pixels
@@ -57,7 +57,7 @@ def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     if values.size != target.size:
         raise DarknetError(
             f"There are {values.size:,} bytes for an IMAGE of {image.w}x{image.h}x{image.c}, which takes "
-            f"{target.size:,}. Resize the uint8 picture to that size first."
+            f"{target.size:,}. Resize the uint8 image to that size first."
         )
     _fill(target, values.reshape(image.h, image.w, image.c))
 
@@ -85,11 +85,11 @@ def rgbgr_image(image: IMAGE) -> None:
 
 
 def inner_size(width: int, height: int, net: Shape, letterbox: bool) -> tuple[int, int]:
-    """The width and height that a picture gets inside the net's input."""
+    """The width and height that an image gets inside the net's input."""
     return scaled_size(width, height, net, LETTERBOX if letterbox else STRETCH)
 
 
-@sparing_the_cores()
+@limit_torch_threads()
 def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Tensor:
     values = planes(image)
     if (image.w, image.h) == (width, height):

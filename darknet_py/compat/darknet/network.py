@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...backends.openvino.backend import sparing_the_cores
+from ...backends.openvino.backend import limit_torch_threads
 from ...cfg.dialects import PJREDDIE
 from ...cfg.graph import read_graph
 from ...data.datafile import read_data_file
 from ...errors import DarknetError
 from ...io.names import read_names
-from ...ops.resize import to_picture
-from ...weights import read_sound_weights
+from ...ops.resize import to_image
+from ...weights import read_valid_weights
 from ..engine import SCORES, Engine
 from .boxes import DETNUMPAIR, DetectionArray
 from .image import IMAGE, CPath, fitted, floats_at, inner_size
@@ -45,7 +45,7 @@ class Network(Engine):
         return self.run(values[None, : net.channels])  # Darknet too gives a grey net the first plane
 
     @torch.inference_mode()
-    @sparing_the_cores()
+    @limit_torch_threads()
     def remember(self, outputs: list[Tensor], was_letterboxed: bool = False) -> Any:
         """Returns the last layer's output, as a C array."""
         self.outputs, self.was_letterboxed = outputs, was_letterboxed
@@ -55,7 +55,7 @@ class Network(Engine):
     def boxes(
         self, outputs: list[Tensor], size: tuple[int, int], thresh: float, hier: float, relative: bool, letter: bool
     ) -> list[DetectionArray]:
-        """For each picture, the boxes that may score over the threshold. `size` is the pictures' width and height."""
+        """For each image, the boxes that may score over the threshold. `size` is the images' width and height."""
         self.graph.classes  # noqa: B018 (it raises unless the net is a detector)
         for head in self.heads:
             head.hier_thresh = hier
@@ -66,7 +66,7 @@ class Network(Engine):
         for image in range(len(outputs[0])):
             rows = self.likely_rows(outputs, image, thresh)
             rows[:, SCORES:] *= rows[:, SCORES:] > thresh
-            boxes = to_picture(torch.from_numpy(rows[:, :4]), magnification).numpy()
+            boxes = to_image(torch.from_numpy(rows[:, :4]), magnification).numpy()
             rows[:, :4] = boxes if relative else boxes * (size * 2)
             found.append(DetectionArray(rows))
         return found
@@ -85,7 +85,7 @@ def load_net_custom(cfg: CPath, weights: CPath, clear: int = 0, batch: int = 1) 
     """Batches of any size run, whatever `batch` is."""
     cfg, weights = os.fsdecode(cfg), os.fsdecode(weights)
     graph = read_graph(cfg, weights)
-    arrays = read_sound_weights(weights, graph)
+    arrays = read_valid_weights(weights, graph)
     on_gpu = _chosen["gpu"] >= 0 and torch.cuda.is_available()
     return Network(graph, arrays, f"cuda:{_chosen['gpu']}" if on_gpu else "cpu", None)
 
@@ -171,7 +171,7 @@ def network_predict_batch(
     relative: int,
     letter: int,
 ) -> list[DETNUMPAIR]:
-    """`image.data` holds the pictures one after another, each of the net's size. `w` and `h` scale the boxes."""
+    """`image.data` holds the images one after another, each of the net's size. `w` and `h` scale the boxes."""
     _refuse_map(map)
     outputs = net.run(floats_at(image.data, (batch_size, *net.graph.input)))
     found = net.boxes(outputs, (w, h), thresh, hier, bool(relative), bool(letter))

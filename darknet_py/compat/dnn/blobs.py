@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...backends.openvino.backend import sparing_the_cores
+from ...backends.openvino.backend import limit_torch_threads
 from ...errors import DarknetError
 from ...utils.arrays import Floats
 
@@ -31,7 +31,7 @@ def blobFromImage(
     return blobFromImages([image], scalefactor, size, mean, swapRB, crop, ddepth)
 
 
-@sparing_the_cores()
+@limit_torch_threads()
 def blobFromImages(
     images: Sequence[Array],
     scalefactor: Scalar | None = 1.0,
@@ -41,17 +41,17 @@ def blobFromImages(
     crop: bool = False,
     ddepth: int = CV_32F,
 ) -> Array:
-    """(N, C, H, W), holding (pixel - mean) × scalefactor. `size` is (width, height), by default the first picture's."""
-    pictures = [_checked(image) for image in images]
-    if len({picture.shape[2] for picture in pictures}) != 1:
-        raise DarknetError("A blob needs at least one picture, and the same channels in all. Check the list.")
-    height, width, channels = pictures[0].shape
+    """(N, C, H, W), holding (pixel - mean) × scalefactor. `size` is (width, height), by default the first image's."""
+    arrays = [_checked(image) for image in images]
+    if len({array.shape[2] for array in arrays}) != 1:
+        raise DarknetError("A blob needs at least one image, and the same channels in all. Check the list.")
+    height, width, channels = arrays[0].shape
     if size is not None and min(size) > 0:
         width, height = map(int, size)
-    blob = torch.empty(len(pictures), channels, height, width, dtype=torch.float32, device="cpu")
+    blob = torch.empty(len(arrays), channels, height, width, dtype=torch.float32, device="cpu")
     order = [2, 1, 0, *range(3, channels)] if swapRB and channels > 2 else range(channels)
-    for picture, planes in zip(pictures, blob, strict=True):
-        resized = _resize(picture, width, height, bool(crop))
+    for array, planes in zip(arrays, blob, strict=True):
+        resized = _resize(array, width, height, bool(crop))
         for plane, channel in zip(planes, order, strict=True):
             plane.copy_(resized[..., channel])
     scale = np.asarray(1 if scalefactor is None else scalefactor, np.float32)
@@ -69,11 +69,11 @@ def per_channel(scalar: Any, channels: int) -> Floats:
 
 def _checked(image: Array) -> Array:
     if image is None:
-        raise DarknetError("The picture is None, which is how cv2.imread says that it failed. Check the path.")
+        raise DarknetError("The image is None, which is how cv2.imread says that it failed. Check the path.")
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3) or not pixels.size or pixels.dtype not in (np.uint8, np.float32):
         raise DarknetError(
-            f"An array of {pixels.dtype} with shape {pixels.shape} is not a picture. "
+            f"An array of {pixels.dtype} with shape {pixels.shape} is not an image. "
             "Give uint8 or float32 values, height x width x channels."
         )
     return np.atleast_3d(pixels)

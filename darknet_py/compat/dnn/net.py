@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from ...backends.openvino.backend import sparing_the_cores
+from ...backends.openvino.backend import limit_torch_threads
 from ...cfg.graph import Graph
 from ...cfg.layers.base import Layer
 from ...cfg.layers.connected import Connected
@@ -96,7 +96,7 @@ class Net:
         if targetId != DNN_TARGET_CPU and not on_gpu:
             warn(f"Target {targetId} is not available here, so the net runs on the CPU.")
 
-    @sparing_the_cores()
+    @limit_torch_threads()
     def setInput(self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
         values, channels = np.asarray(blob), self.graph.input.channels
         if name not in ("", "data"):
@@ -104,7 +104,7 @@ class Net:
         if values.ndim != 4 or values.shape[1] != channels or not values.size:
             raise DarknetError(
                 f"{self.graph.path}: the blob has shape {values.shape}, but the net takes "
-                f"(pictures, {channels}, height, width). Make it with blobFromImage."
+                f"(images, {channels}, height, width). Make it with blobFromImage."
             )
         images = torch.empty(values.shape, dtype=torch.float32, device="cpu", memory_format=torch.channels_last)
         images.copy_(torch.from_numpy(np.require(values, requirements=["C", "W"])))

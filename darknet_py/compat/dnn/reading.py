@@ -9,7 +9,7 @@ from typing import Any
 from ...cfg.graph import read_graph
 from ...errors import DarknetError
 from ...utils.files import StrPath
-from ...weights import read_sound_weights
+from ...weights import read_valid_weights
 from .net import Net
 
 _EPSILONS = (1e-6, 0.0)  # OpenCV's batch norm, which is neither Darknet's
@@ -29,7 +29,7 @@ def readNetFromDarknet(
         graph = replace(graph, net=replace(graph.net, dialect=dialect)).with_net_keys()
         if weights is None:
             return Net(graph, None)
-        arrays = read_sound_weights(weights, graph)
+        arrays = read_valid_weights(weights, graph)
         return Net(graph, arrays)
 
 

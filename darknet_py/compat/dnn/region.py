@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from ...backends.openvino.backend import sparing_the_cores
+from ...backends.openvino.backend import limit_torch_threads
 from ...cfg.layers.heads import Head, Region
 from ...cfg.values import real
 from ...ops.nms import nms
 from ..engine import SCORES
 
 
-@sparing_the_cores()
+@limit_torch_threads()
 def thin_out(rows: Tensor, head: Head, suppress: bool) -> None:
     """Zero the scores up to the section's `thresh`, and those that NMS at its `nms_threshold` drops."""
     if isinstance(head, Region):

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from ...backends.openvino.backend import sparing_the_cores
+from ...backends.openvino.backend import limit_torch_threads
 from ...errors import DarknetError
 from ...ops.boxes import iou
 from ...ops.nms import nms
@@ -20,7 +20,7 @@ def NMSBoxes(
     return NMSBoxesBatched(bboxes, scores, np.zeros(np.size(scores)), score_threshold, nms_threshold, eta, top_k)
 
 
-@sparing_the_cores()
+@limit_torch_threads()
 def NMSBoxesBatched(
     bboxes: ArrayLike,
     scores: ArrayLike,

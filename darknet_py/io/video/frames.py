@@ -1,4 +1,4 @@
-"""A picture with its place in a video, and the clock that gives it that place."""
+"""An image with its place in a video, and the clock that gives it that place."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction

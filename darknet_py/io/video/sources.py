@@ -1,4 +1,4 @@
-"""Telling videos from pictures, and naming them without giving away a password."""
+"""Telling videos from images, and naming them without giving away a password."""
 
 import glob
 import os
@@ -10,7 +10,7 @@ from typing import Literal
 
 from ...errors import DarknetError
 from ...utils.files import StrPath
-from ..inputs import PICTURE_SUFFIXES, VIDEO_SUFFIXES, find_pictures
+from ..inputs import IMAGE_SUFFIXES, VIDEO_SUFFIXES, find_images
 
 VideoSource = StrPath | int
 _URL = re.compile(r"\s*([a-z][a-z0-9+]+):/+([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)  # one letter would be a drive
@@ -44,23 +44,23 @@ def is_video(name: str) -> bool:
 
 
 def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The pictures and the videos. A folder or glob gives its pictures or, if it has none, its videos."""
+    """The images and the videos. A folder or glob gives its images or, if it has none, its videos."""
     files = [path for name in inputs if Source.of(name).kind == "file" for path in _videos_for(name)]
     try:
-        paths = find_pictures(files)
+        paths = find_images(files)
     except DarknetError as error:  # it may quote a URL from a list
         raise DarknetError(without_passwords(str(error))) from None
     are_videos = [is_video(path) and not path.isdecimal() for path in paths]  # a stray number in a list is no camera
-    pictures = [path for path, is_one in zip(paths, are_videos, strict=True) if not is_one]
-    return pictures, [*compress(paths, are_videos), *(name for name in inputs if Source.of(name).kind != "file")]
+    images = [path for path, is_one in zip(paths, are_videos, strict=True) if not is_one]
+    return images, [*compress(paths, are_videos), *(name for name in inputs if Source.of(name).kind != "file")]
 
 
 def _videos_for(name: str) -> list[str]:
-    """Or the name itself, for `find_pictures` to expand."""
+    """Or the name itself, for `find_images` to expand."""
     videos = []
     if not os.path.isfile(name):
         for path in glob.iglob(os.path.join(glob.escape(name), "*") if os.path.isdir(name) else name, recursive=True):
-            if path.lower().endswith(PICTURE_SUFFIXES):
+            if path.lower().endswith(IMAGE_SUFFIXES):
                 return [name]
             if path.lower().endswith(VIDEO_SUFFIXES):
                 videos.append(path)

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 
 from ...errors import DarknetError, warn
 from ...utils.files import writing
-from ..outputs import PICTURE_MARK
+from ..outputs import IMAGE_MARK
 from .frames import Frame
 from .reader import Reader
 
@@ -48,20 +48,20 @@ def write_video(path: Path, reader: Reader, drawings: Iterable[tuple[Frame, Imag
     try:
         with writing(path) as file, av.open(file, "w", kind) as container:
             if not reader.is_live:  # a recording of a live source cannot be made again, so no later run may replace it
-                container.metadata["comment"] = PICTURE_MARK.decode()
-            picture = _PictureTrack(container, reader, first[1].size, codec, options)
+                container.metadata["comment"] = IMAGE_MARK.decode()
+            video = _ImageTrack(container, reader, first[1].size, codec, options)
             sound = _SoundTrack(container, reader, path)
             for frame, image in chain([first], drawings):
-                picture.add(frame, image)
+                video.add(frame, image)
                 sound.copy_until(frame.time + frame.duration)
-            picture.encode(None)
+            video.encode(None)
             if frame.number == reader.frames_in_all:
                 sound.copy_until(float("inf"))
     except av.FFmpegError as error:
         raise DarknetError(f"{path}: cannot be encoded ({error.strerror}). Try a name that ends in .mkv.") from error
 
 
-class _PictureTrack:
+class _ImageTrack:
     def __init__(
         self, container: OutputContainer, reader: Reader, size: tuple[int, int], codec: str, options: dict[str, str]
     ) -> None:

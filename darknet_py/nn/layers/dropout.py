@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...cfg.layers import dropout as specs
-from ...cfg.layers.dropout import DropoutLearning
+from ...cfg.layers.dropout import DropoutTrainOptions
 from .base import LayerModule, implements
 
 
@@ -18,7 +18,7 @@ class Dropout(LayerModule[specs.Dropout]):
         probability = self.spec.probability
         if not self.training:
             return x
-        if (options := cast(DropoutLearning, self.spec.learning)).dropblock:
+        if (options := cast(DropoutTrainOptions, self.spec.train_options)).dropblock:
             side = options.dropblock_size_abs or options.dropblock_size_rel * min(x.shape[2:])
             return _without_blocks(x, probability * strength, max(1, int(min(side, *x.shape[2:]) * strength)))
         if x.is_cpu and x.dtype == torch.float32 and probability < 1:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...cfg.layers import resample as specs
-from ...cfg.layers.resample import CropLearning
+from ...cfg.layers.resample import CropTrainOptions
 from .base import LayerModule, implements
 
 
@@ -28,7 +28,7 @@ class Crop(LayerModule[specs.Crop]):
 
     def _random_part(self, x: Tensor, height: int, width: int) -> Tensor:
         """As on a GPU: each image has its own colours, offset, flip and angle."""
-        options, (count, channels, full_height, full_width) = cast(CropLearning, self.spec.learning), x.shape
+        options, (count, channels, full_height, full_width) = cast(CropTrainOptions, self.spec.train_options), x.shape
         draws = torch.rand(4, count, 1, 1, device=x.device)
         saturation, exposure = _factors(options.saturation, x), _factors(options.exposure, x)
         value = x.amax(1, keepdim=True)

@@ -2,7 +2,7 @@
 
 import torch
 
-from darknet_py.backends.eager.backend import Program
+from darknet_py.backends.eager.backend import EagerBackend
 from darknet_py.backends.rewrite import rewrite
 from darknet_py.cfg.graph import read_graph
 from darknet_py.nn.network import Network
@@ -48,7 +48,7 @@ def prepare(folder, text):
     cfg, weights = write_model(folder, text)
     graph = read_graph(cfg)
     arrays = read_weights(weights, graph)
-    return Network(graph, arrays), Program(rewrite(graph), arrays, DEVICE, torch.float16)
+    return Network(graph, arrays), EagerBackend(rewrite(graph), arrays, DEVICE, torch.float16)
 
 
 def frames_for(graph, count=2):

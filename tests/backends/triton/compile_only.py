@@ -14,7 +14,7 @@ from triton.runtime.jit import JITFunction
 from darknet_py import load
 from darknet_py.augment.detector_rendering import render
 from darknet_py.augment.detector_sampling import Axis, Sample, Tile
-from darknet_py.augment.kernel import paint
+from darknet_py.augment.kernel import augment_kernel
 from darknet_py.backends.triton.launches import slide
 from darknet_py.backends.triton.network import FusedNetwork
 from darknet_py.backends.triton.pipeline import Pipeline, Selector
@@ -40,7 +40,7 @@ def compile_instead_of_running(capability):
 
 @torch.inference_mode()
 def detect_once(names):
-    last_way = SimpleNamespace(choose=lambda signature, ways, out: list(ways)[-1][1]())
+    last_way = SimpleNamespace(choose=lambda signature, candidates, out: list(candidates)[-1][1]())
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             plain, program = prepare(folder, NETS[name] + head(nms_kind="diounms"))
@@ -57,7 +57,7 @@ def train_once():
         network = load(write_cfg(Path(folder), net(16, 16) + layers), device=DEVICE).train()
     axis = Axis(*np.zeros((5, 16), np.float32))
     tile = Tile(noise(4, 4, 4), np.zeros(4), axis, axis, np.zeros((0, 5)), (0, 1, 1), 0, 0, 0)
-    images, _ = render([Sample([tile], tile.corners)], 3, True, DEVICE, paint=paint)
+    images, _ = render([Sample([tile], tile.corners)], 3, True, DEVICE, augment_kernel=augment_kernel)
     fuse_normalization(network)
     with torch.autocast(DEVICE.type, torch.bfloat16):
         network(images)[0].sum().backward()

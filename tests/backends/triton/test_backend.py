@@ -73,7 +73,7 @@ def test_it_tunes_once_the_work_recurs_and_the_next_detector_does_not_wait(frame
             assert ((kind, 1) in detector.runner.fused._built) == (call >= first_fused_call)
 
 
-def test_a_crowded_picture_loses_no_boxes_and_a_stream_keeps_its_order(detectors, monkeypatch):
+def test_a_crowded_image_loses_no_boxes_and_a_stream_keeps_its_order(detectors, monkeypatch):
     monkeypatch.setattr(pipeline, "CAPACITY", 32)
     usual, make = detectors
     detector, frames = make(), [noise(6, 8, seed=seed) for seed in range(6)]

@@ -52,14 +52,14 @@ def test_known_choices_are_not_timed_again(tmp_path):
 
 def test_a_way_that_fails_is_wrong_or_writes_nothing_is_never_chosen():
     out, tuner = torch.zeros(3), preferring_kernels()
-    ways = {
+    candidates = {
         "plain": lambda: lambda: out.fill_(1),
         "right": lambda: lambda: out.fill_(1),
         "wrong": lambda: lambda: out.fill_(2),
         "lazy": lambda: lambda: out[:2].fill_(1),
         "unbuilt": lambda: 1 / 0,
     }
-    tuner.choose("step", ways.items(), out)
+    tuner.choose("step", candidates.items(), out)
     assert tuner.choices == {"step": "right"} and len(tuner.rejected) == 3
 
 
