@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -25,10 +25,10 @@ class Weights:
     layers: list[LayerArrays]  # one entry for every layer of the graph
 
 
-def read_weights(path: StrPath, graph: Graph) -> Weights:
+def read_weights(path: StrPath, graph: Graph, allow_longer: bool = False) -> Weights:
     """Read a file that fits the graph exactly, and refuse any other."""
     header, length = read_header(path)
-    if length != 4 * graph.weight_floats:
+    if length < 4 * graph.weight_floats or (length > 4 * graph.weight_floats and not allow_longer):
         raise DarknetError(_misfit(path, graph, length))
     with reading(path) as file:
         file.seek(header.layout.size)
@@ -36,11 +36,14 @@ def read_weights(path: StrPath, graph: Graph) -> Weights:
     return Weights(header, layers)
 
 
-def read_starting_weights(path: StrPath, graph: Graph, random: np.random.Generator) -> tuple[Weights, str]:
+def read_starting_weights(
+    path: StrPath, graph: Graph, random: np.random.Generator, clear: bool = False
+) -> tuple[Weights, str]:
     """For training, a backbone or a net with another class count will do too. Also says what was loaded."""
     header, length = read_header(path)
     if length == 4 * graph.weight_floats:
-        return read_weights(path, graph), "all layers"
+        weights = read_weights(path, graph)
+        return replace(weights, header=Header(header.version)) if clear else weights, "all layers"
     first_missing, is_backbone = _end_of_file(graph, length)
     if first_missing and is_backbone:
         stored = {layer: layer.weight_floats for layer in graph.layers[: first_missing.index]}
@@ -85,8 +88,8 @@ def file_chunks(graph: Graph, weights: Weights) -> Iterator[bytes | memoryview]:
             yield np.ascontiguousarray(values, "<f4").data
 
 
-def read_valid_weights(path: StrPath, graph: Graph) -> Weights:
-    weights = read_weights(path, graph)
+def read_valid_weights(path: StrPath, graph: Graph, allow_longer: bool = False) -> Weights:
+    weights = read_weights(path, graph, allow_longer)
     require_valid(path, graph, weights)
     return weights
 

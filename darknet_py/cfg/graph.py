@@ -1,4 +1,4 @@
-"""The layer graph of a cfg, and the choice of its dialect."""
+"""A cfg as a graph of layers, each with its shape."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,51 +6,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from ..errors import DarknetError, did_you_mean, quoted
+from ..errors import DarknetError, quoted
 from ..utils.files import StrPath
-from .dialects import ALEXEYAB, DIALECTS, PJREDDIE, Dialect, dialect_named
-from .header import read_header
-from .layers.activation import Activation, Empty
-from .layers.attention import Sam, ScaleChannels
+from .dialect_choice import Evidence, choose_dialect
+from .dialects import PJREDDIE, Dialect
 from .layers.base import IMAGE, Layer, Shape, SizeError
-from .layers.connected import Connected
-from .layers.convolution import Convolutional, Deconvolutional, Local
-from .layers.dropout import Dropout
-from .layers.heads import Detection, GaussianYolo, Head, Region, Yolo
-from .layers.normalization import Batchnorm, L2Norm, Normalization
-from .layers.pooling import Avgpool, LocalAvgpool, Maxpool
-from .layers.resample import Crop, Reorg, Reorg3d, Upsample
-from .layers.route import Route
-from .layers.shortcut import Shortcut
-from .layers.softmax import Cost, Criterion, Logistic, Softmax
+from .layers.heads import Detection, Head, Region
+from .layers.softmax import Cost, Criterion, Softmax
 from .net import Net
+from .sections import spec_for
 from .syntax import Option, Section, read_sections, warn_of
 from .training import Training
 from .tree import Tree
 from .values import MAX_INT
-
-LAYER_SPECS: tuple[type[Layer], ...] = (
-    *(Convolutional, Deconvolutional, Local, Connected),
-    *(Maxpool, LocalAvgpool, Avgpool, Crop, Upsample, Reorg, Reorg3d),
-    *(Route, Shortcut, Sam, ScaleChannels),
-    *(Activation, Batchnorm, Normalization, L2Norm, Dropout, Empty),
-    *(Softmax, Logistic, Cost),
-    *(Detection, Region, Yolo, GaussianYolo),
-)
-_SPEC_BY_NAME = {name: spec for spec in LAYER_SPECS for name in spec.section_names}
-UNSUPPORTED_SECTIONS = {
-    **dict.fromkeys(("rnn", "gru", "lstm", "crnn", "conv_lstm", "history"), "works on sequences, not single images"),
-    "contrastive": "learns embeddings for tracking",
-    "iseg": "segments instances",
-    "implicit": "is an experiment that no released model uses",
-}
 
 
 @dataclass(frozen=True)
 class Graph:
     net: Net
     layers: tuple[Layer, ...]
-    dialect_reason: str = ""
+    dialect_evidence: Evidence = Evidence.NONE
+    dialect_reason: str = ""  # the same in words, for the user
 
     @property
     def path(self) -> str:
@@ -126,7 +102,8 @@ class Graph:
     def with_net_keys(self, **values: int) -> "Graph":
         """The graph that the cfg would give with these values in [net]."""
         sections = [self.net.section, *(layer.section for layer in self.layers)]
-        return replace(_build(_with_net_keys(sections, **values), self.dialect), dialect_reason=self.dialect_reason)
+        rebuilt = _build(_with_net_keys(sections, **values), self.dialect)
+        return replace(self, net=rebuilt.net, layers=rebuilt.layers)
 
     @property
     def weight_floats(self) -> int:
@@ -155,16 +132,16 @@ def read_graph(
     if size:
         sections = _with_net_keys(sections, width=size[0], height=size[1])
     try:
-        graph = _build(sections, PJREDDIE)
+        graph = _build(sections, PJREDDIE)  # a first reading, since the choice of dialect needs the layers
     except SizeError as error:
         raise DarknetError(f"{error} {size_advice(sections)}") from None
-    chosen, reason = (dialect_named(dialect), "as asked") if dialect else infer_dialect(graph, weights)
+    chosen, evidence, reason = choose_dialect(graph.net, graph.layers, weights, dialect)
     if cpu_parity:
         chosen = chosen.with_cpu_parity()
     if chosen != graph.dialect:
         graph = _build(sections, chosen)
     warn_of(oddity for layer in graph.layers for oddity in layer.oddities())
-    return replace(graph, dialect_reason=reason)
+    return replace(graph, dialect_evidence=evidence, dialect_reason=reason)
 
 
 def _check_vocabulary(sections: list[Section]) -> None:
@@ -194,7 +171,7 @@ def _build(sections: list[Section], dialect: Dialect) -> Graph:
 
 
 def place_layer(layer: Layer, shapes: dict[int, Shape], floats_before: int) -> None:
-    """Enter its shape, and check it against the limits."""
+    """Work out the layer's shape, add it to `shapes`, and check it against the limits."""
     shapes[layer.index] = layer.infer_shape()
     if not isinstance(layer, Cost) and any(
         s != IMAGE and isinstance(layer.layers_so_far[s], Cost) for s in layer.sources
@@ -210,43 +187,6 @@ def place_layer(layer: Layer, shapes: dict[int, Shape], floats_before: int) -> N
         )
 
 
-def spec_for(section: Section) -> type[Layer]:
-    if section.name in _SPEC_BY_NAME:
-        return _SPEC_BY_NAME[section.name]
-    if section.name in Net.section_names:
-        raise DarknetError(f"{section.place()}: a cfg has only one [net] section. Remove this one.")
-    if section.name in UNSUPPORTED_SECTIONS:
-        raise DarknetError(
-            f"{section.place()}: Darknet's [{section.name}] is not supported, as it "
-            f"{UNSUPPORTED_SECTIONS[section.name]}. Use a cfg without it, or Darknet itself."
-        )
-    raise DarknetError(
-        f"{section.place()}: unknown section {quoted(f'[{section.name}]')}.{did_you_mean(section.name, _SPEC_BY_NAME)} "
-        "Neither Darknet has it. Correct the name, or use the fork that this cfg was written for."
-    )
-
-
-def infer_dialect(graph: Graph, weights: StrPath | None) -> tuple[Dialect, str]:
-    if weights is not None and any(isinstance(layer, Batchnorm) for layer in graph.layers):
-        for dialect in DIALECTS.values():
-            if read_header(weights)[1] == 4 * sum(
-                replace(layer, dialect=dialect).weight_floats for layer in graph.layers
-            ):
-                return dialect, "only its [batchnorm] fits the length of the weights"
-    features = list(chain.from_iterable(spec.fork_features() for spec in (graph.net, *graph.layers)))
-    for dialect in (ALEXEYAB, PJREDDIE):
-        for fork, feature in features:
-            if fork is dialect:
-                return dialect, f"the cfg has {feature}"
-    if weights is not None:
-        header, length = read_header(weights)
-        complete = length >= 4 * graph.weight_floats  # a backbone's header says nothing of who is to train it
-        for dialect in DIALECTS.values():
-            if complete and header.version == dialect.header_version:
-                return dialect, f"the weights' header is {'.'.join(map(str, header.version))}"
-    return PJREDDIE, "the default; nothing points to either fork"
-
-
 def _with_net_keys(sections: list[Section], **values: int) -> list[Section]:
     net = sections[0]
     options = {name: Option(str(value), net.line, False) for name, value in values.items()}
@@ -254,6 +194,7 @@ def _with_net_keys(sections: list[Section], **values: int) -> list[Section]:
 
 
 def size_advice(sections: list[Section]) -> str:
+    """A sentence that names the nearest input sizes with which the layers fit together."""
     net = Net.read(sections[0], PJREDDIE)
     for step in (32, 64, 128, 256):
         below = (net.width // step * step, net.height // step * step)

@@ -4,11 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ..cfg.dialects import PJREDDIE, Dialect, dialect_named
-from ..cfg.graph import Graph, infer_dialect, place_layer, read_graph, size_advice, spec_for
+from ..cfg.dialect_choice import DialectChoice, choose_dialect
+from ..cfg.dialects import PJREDDIE, Dialect
+from ..cfg.graph import Graph, place_layer, read_graph, size_advice
 from ..cfg.layers.base import IMAGE, Layer, Shape, SizeError
 from ..cfg.layers.heads import Head
 from ..cfg.net import Net
+from ..cfg.sections import spec_for
 from ..cfg.spec import Spec
 from ..cfg.syntax import Option, Section, read_sections
 from ..errors import DarknetError, OnError
@@ -39,8 +41,9 @@ def check_cfg(
             graph = read_graph(path, dialect=dialect)
         if sections[0].name in Net.section_names and len(sections) > 1:
             graph = graph or _Reader(PJREDDIE, Findings(), lambda _: None).read(sections).graph
-            chosen, reason = (dialect_named(dialect), "as asked") if dialect else _dialect_of(graph, weights)
-            reading = _Reader(chosen, findings, on_untrainable).read(sections, reason)
+            chosen, evidence, reason = _dialect_of(graph, weights, dialect)
+            reading = _Reader(chosen, findings, on_untrainable).read(sections)
+            reading = replace(reading, graph=replace(reading.graph, dialect_evidence=evidence, dialect_reason=reason))
     is_explained = reading and not reading.is_sound and findings.counts["error"]
     if refusals and not is_explained:  # whatever stops the other commands must be reported
         findings.error(refusals[0])
@@ -74,10 +77,10 @@ def _may_shape(layer: Layer, key: str) -> bool:
     return key != "anchors" and not isinstance(layer.settings().get(key, ""), str | float)
 
 
-def _dialect_of(graph: Graph, weights: str | None) -> tuple[Dialect, str]:
+def _dialect_of(graph: Graph, weights: str | None, asked: str | None) -> DialectChoice:
     with suppress(DarknetError):  # bad weights are reported in their turn
-        return infer_dialect(graph, weights)
-    return infer_dialect(graph, None)
+        return choose_dialect(graph.net, graph.layers, weights, asked)
+    return choose_dialect(graph.net, graph.layers, None, asked)
 
 
 class _Reader:
@@ -96,7 +99,7 @@ class _Reader:
         self._size_error: SizeError | None = None
         self._buildable: list[Section] = []  # but for the input's size
 
-    def read(self, sections: list[Section], dialect_reason: str = "") -> Reading:
+    def read(self, sections: list[Section]) -> Reading:
         net = self._net(sections[0])
         self._shapes[IMAGE] = Shape(net.channels, net.height, net.width)
         self._buildable.append(net.section)
@@ -105,7 +108,7 @@ class _Reader:
         if self._size_error:
             self._findings.error(f"{self._size_error} {size_advice(self._buildable)}")
         return Reading(
-            Graph(net, tuple(self._layers), dialect_reason),
+            Graph(net, tuple(self._layers)),
             self._is_sound,
             frozenset(self._guessed),
             tuple(self._stand_ins),

@@ -1,5 +1,6 @@
 """A layer graph as an ordinary nn.Module."""
 
+import logging
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..cfg.graph import Graph, read_graph
 from ..cfg.layers.base import Layer
 from ..errors import DarknetError
 from ..utils.files import StrPath
-from ..weights import LayerArrays, Weights, initial_weights, read_weights, write_weights
+from ..weights import LayerArrays, Weights, initial_weights, read_starting_weights, read_weights, write_weights
 from .layers.base import MODULES, LayerModule, Normalizing
 from .wiring import Wiring
 
@@ -83,14 +84,25 @@ def load(
     size: tuple[int, int] | None = None,
     device: str | torch.device = "cpu",
     cpu_parity: bool = False,
+    transfer: bool = False,
+    allow_longer_weights: bool = False,
 ) -> Network:
     """The network of a cfg, in eval mode. Without `weights` it starts as Darknet's training does, from torch's seed.
 
     `size` is (width, height), in place of the cfg's. `cpu_parity` computes batch norm as the dialect's CPU build does.
+    `transfer` is for fine-tuning: the weights may be a backbone, or those of a net with other classes or other last
+    layers. The layers that they do not hold start at random. `allow_longer_weights` is for a cfg that was cut short.
     """
     graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
     if weights is None:
-        arrays = initial_weights(graph, np.random.default_rng(int(torch.randint(2**62, ()))))
+        arrays = initial_weights(graph, _generator_from_torch())
+    elif transfer:
+        arrays, loaded = read_starting_weights(weights, graph, _generator_from_torch(), clear=True)
+        logging.getLogger("darknet_py").info("Starting from %s (%s)", weights, loaded)
     else:
-        arrays = read_weights(weights, graph)
+        arrays = read_weights(weights, graph, allow_longer_weights)
     return Network(graph, arrays).to(device)
+
+
+def _generator_from_torch() -> np.random.Generator:
+    return np.random.default_rng(int(torch.randint(2**62, ())))

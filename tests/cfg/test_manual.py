@@ -1,8 +1,8 @@
 """The table in docs/cfg.md. `python -m tests.cfg.test_manual` prints it as it should be."""
 
-from darknet_py.cfg.graph import LAYER_SPECS, UNSUPPORTED_SECTIONS
 from darknet_py.cfg.layers.base import ACTIVATIONS, Layer
 from darknet_py.cfg.net import Net
+from darknet_py.cfg.sections import LAYER_SPECS, UNSUPPORTED_SECTIONS
 
 from ..support import ROOT
 

@@ -15,8 +15,9 @@ from PIL import Image
 
 from darknet_py import DarknetError
 from darknet_py.cfg.dialects import PJREDDIE
-from darknet_py.cfg.graph import LAYER_SPECS, read_graph
+from darknet_py.cfg.graph import read_graph
 from darknet_py.cfg.net import Net
+from darknet_py.cfg.sections import LAYER_SPECS
 from darknet_py.data.datafile import read_data_file
 from darknet_py.data.dataset import read_dataset
 from darknet_py.io.images import to_pixels, upright_size

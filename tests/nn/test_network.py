@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import darknet_py
-from darknet_py.cfg.graph import LAYER_SPECS
 from darknet_py.cfg.layers import base as layer
+from darknet_py.cfg.sections import LAYER_SPECS
 from darknet_py.nn.activations import ACTIVATIONS
 from darknet_py.nn.layers.base import MODULES
 from darknet_py.nn.wiring import Wiring

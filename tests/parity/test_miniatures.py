@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from darknet_py.cfg.dialects import DIALECTS
-from darknet_py.cfg.graph import LAYER_SPECS, read_graph
+from darknet_py.cfg.graph import read_graph
 from darknet_py.cfg.layers.base import ACTIVATIONS
 from darknet_py.cfg.layers.convolution import Deconvolutional
 from darknet_py.cfg.layers.resample import Reorg3d
+from darknet_py.cfg.sections import LAYER_SPECS
 from darknet_py.nn.network import Network
 from darknet_py.ops.nms import nms
 from darknet_py.parity.compare import LAYER_TOLERANCE, our_outputs, relative_error
