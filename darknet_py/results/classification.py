@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from .class_names import ClassNames
+
 
 @dataclass(frozen=True, eq=False)
 class Classification:
@@ -17,8 +19,8 @@ class Classification:
     names: Sequence[str] = field(repr=False)  # of the same
 
     @property
-    def class_name(self) -> list[str]:
-        return [self.names[index] for index in self.class_id]
+    def class_name(self) -> ClassNames:
+        return ClassNames(self.names[index] for index in self.class_id.tolist())
 
     def __len__(self) -> int:
         return len(self.class_id)

@@ -8,19 +8,11 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from ..errors import printable
 from ..utils.files import writing
 from .detections import Detections
 
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
-# Formatting this is several times faster than json.dumps, which shows in a crowded image.
-_JSON_OBJECT = (
-    '{"class_id": %d, "name": %s, "relative_coordinates": '
-    '{"center_x": %f, "center_y": %f, "width": %f, "height": %f}, "confidence": %f}'
-)
-_json_string = lru_cache(maxsize=1 << 14)(json.dumps)
 _printable = lru_cache(maxsize=1 << 14)(printable)
 
 
@@ -44,11 +36,8 @@ def text_lines(found: Detections, with_boxes: bool) -> Iterator[str]:
 
 def json_frame(frame_id: int, filename: str, found: Detections, time: float | None = None) -> str:
     """One element of AlexeyAB's result.json, on one line. A video's frame also has its time, in seconds."""
-    boxes = np.nan_to_num(found.relative).tolist()  # JSON has no infinity
-    rows = zip(found.class_id.tolist(), found.class_name, boxes, found.confidence.tolist(), strict=True)
-    objects = ", ".join([_JSON_OBJECT % (index, _json_string(name), *box, score) for index, name, box, score in rows])
     when = "" if time is None else f', "time": {time:f}'
-    return f'{{"frame_id": {frame_id}, "filename": {json.dumps(filename)}{when}, "objects": [{objects}]}}'
+    return f'{{"frame_id": {frame_id}, "filename": {json.dumps(filename)}{when}, "objects": {found.to_json()}}}'
 
 
 def json_results(path: Path) -> AbstractContextManager[Callable[[str], None]]:
