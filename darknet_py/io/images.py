@@ -1,9 +1,11 @@
 """Images as upright H×W×C uint8 arrays. No torch."""
 
+import io
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -12,7 +14,17 @@ from ..errors import DarknetError
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath, reading
 
-ImageLike = StrPath | Image.Image | Pixels
+
+@runtime_checkable
+class TensorLike(Protocol):
+    """A torch tensor, told by its methods so that torch need not be imported."""
+
+    def detach(self) -> Any: ...
+    def cpu(self) -> Any: ...
+
+
+Encoded = bytes | bytearray | memoryview  # the content of an image file
+ImageLike = StrPath | Encoded | IO[bytes] | Image.Image | Pixels | TensorLike
 
 _STRIP_PIXELS = 1 << 21
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -28,14 +40,44 @@ _TURNS = {  # by EXIF orientation
 
 
 def to_pixels(source: ImageLike, channels: int) -> Pixels:
+    """From a path, an image file's bytes, a binary file object, a PIL image, or a uint8 array or tensor."""
+    if isinstance(source, np.ndarray):
+        return _from_array(source, channels)
     if isinstance(source, str | os.PathLike):
-        with _opened(source) as image:
-            return _upright_pixels(image, channels, str(source))
+        with reading(source) as file:
+            return _decode(file, channels, str(source))
+    if isinstance(source, Encoded):
+        return _decode(io.BytesIO(source), channels, "The data")
     if isinstance(source, Image.Image):
         with _decoding("The PIL image"):
             return _upright_pixels(source, channels, "The PIL image")
-    if not isinstance(source, np.ndarray):
-        raise DarknetError(f"A {type(source).__name__} is not an image. Give a path, a PIL image or a NumPy array.")
+    if isinstance(source, TensorLike):
+        return _from_tensor(source, channels)
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return _decode(source, channels, str(getattr(source, "name", "The file object")))
+    raise DarknetError(
+        f"A {type(source).__name__} is not an image. "
+        "Give a path, bytes, a file opened with 'rb', a PIL image, or a uint8 array or tensor."
+    )
+
+
+def _decode(file: IO[bytes], channels: int, name: str) -> Pixels:
+    with _decoding(name):
+        return _upright_pixels(Image.open(file), channels, name)
+
+
+def _from_tensor(tensor: Any, channels: int) -> Pixels:
+    """torchvision puts the channels first, and torch.from_numpy leaves them last. Both are taken."""
+    if str(tensor.dtype) != "torch.uint8":
+        raise DarknetError(f"A tensor of {tensor.dtype} is not an image. Give uint8 values, from 0 to 255.")
+    array = tensor.detach().cpu().numpy()
+    counts = (channels, *_MODES)
+    if array.ndim == 3 and (array.shape[0] == channels or (array.shape[0] in counts and array.shape[2] not in counts)):
+        array = np.ascontiguousarray(array.transpose(1, 2, 0))  # (C, H, W) -> (H, W, C)
+    return _from_array(array, channels)
+
+
+def _from_array(source: Pixels, channels: int) -> Pixels:
     pixels = source[:, :, None] if source.ndim == 2 else source
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (channels, *_MODES):
         raise DarknetError(

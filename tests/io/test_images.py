@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -45,7 +47,33 @@ def test_phone_photos_are_upright(tmp_path):
     assert (to_pixels(tmp_path / "a.png", 3) == noise()).all()
 
 
-@pytest.mark.parametrize("bad", [noise() / 255, noise()[None], noise().transpose(2, 0, 1), noise()[:0], None, b"x"])
+def test_bytes_file_objects_and_tensors():
+    Image.fromarray(noise()).save(file := io.BytesIO(), "PNG")
+    tensor = torch.from_numpy(noise())
+    for source in (
+        file,
+        file.getvalue(),
+        bytearray(file.getvalue()),
+        file.getbuffer(),
+        tensor,
+        tensor.permute(2, 0, 1),
+    ):
+        assert np.array_equal(to_pixels(source, 3), noise())
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        noise() / 255,
+        noise()[None],
+        noise().transpose(2, 0, 1),
+        noise()[:0],
+        None,
+        b"x",
+        io.StringIO(),
+        torch.ones(3, 4, 5),
+    ],
+)
 def test_what_is_not_an_image(bad):
     with pytest.raises(DarknetError, match="is not an image"):
         to_pixels(bad, 3)
