@@ -1,16 +1,105 @@
-"""Names for output files that overwrite neither an input, nor a user's own image, nor each other."""
+"""The one rule for output files: an output replaces only an earlier output of its own kind.
 
+Anything else that has the name is kept, and a warning says where things went:
+
+- An input, or a file that is not of this kind, stays where it is. The output becomes NAME-2, NAME-3, ...
+- A log or a live recording from an earlier run moves to NAME.earlier-1, so that NAME is always the latest run's.
+- With `keep_name`, for names that Darknet's scripts read afterwards, another's file moves aside in the same way.
+"""
+
+import io
 import os
 from collections import Counter
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..errors import DarknetError
-from ..utils.files import StrPath, reading
-from .inputs import IMAGE_SUFFIXES, LIST_SUFFIXES, VIDEO_SUFFIXES
+from ..errors import DarknetError, warn
+from ..utils.files import StrPath, explaining_write_errors, reading, writing
+from .kinds import DRAWING, Kind
 
-IMAGE_MARK = b"Boxes drawn by darknet_py"  # a comment, by which a later run knows what it may replace
+if TYPE_CHECKING:
+    from PIL import Image
+
+_JPEG_QUALITY = 92
+IMAGE_MARK = DRAWING.mark.encode()
 _MODEL_SUFFIXES = (".cfg", ".weights", ".names", ".data")
+
+
+class Outputs:
+    """Chooses the paths of one run's outputs, which replace neither its inputs nor each other."""
+
+    def __init__(self, inputs: Iterable[StrPath | None] = ()) -> None:
+        self._inputs = {_identity(path) for path in inputs if path} - {None}
+        self._claimed: set[str] = set()
+        self._tries: Counter[str] = Counter()  # by wanted name, so that many inputs with one stem take linear time
+
+    def claim(self, wanted: StrPath, kind: Kind, *, keep_name: bool = False, quiet: bool = False) -> Path:
+        """The path to write to. Call it just before writing, as it may move an earlier file aside."""
+        wanted = Path(os.path.expanduser(wanted))
+        if os.path.isdir(wanted):
+            raise DarknetError(f"{wanted}: this is a folder. Give the name of a file.")
+        path = self._next_name(wanted)
+        while _spelling(path) in self._claimed or not self._make_room(path, kind, keep_name):
+            path = self._next_name(wanted)
+        self._claimed.add(_spelling(path))
+        if path != wanted and not quiet:
+            reason = "an input" if _identity(wanted) in self._inputs else f"not {kind.noun}"
+            warn(f"{wanted} is kept, as it is {reason}. The output goes to {path}.")
+        return path
+
+    def _next_name(self, wanted: Path) -> Path:
+        self._tries[_spelling(wanted)] += 1
+        number = self._tries[_spelling(wanted)]
+        return wanted if number == 1 else wanted.with_stem(f"{wanted.stem}-{number}")
+
+    def _make_room(self, path: Path, kind: Kind, keep_name: bool) -> bool:
+        """Whether `path` may be written now."""
+        if not os.path.isfile(path):  # there is nothing, or a pipe or a device such as /dev/stdout
+            return not os.path.isdir(path)
+        if _identity(path) in self._inputs:
+            return False
+        is_same_kind = kind.matches(path)
+        if not os.path.getsize(path) or (is_same_kind and not kind.is_record):
+            return True
+        if is_same_kind or keep_name:
+            _move_aside(path)
+            return True
+        return False
+
+
+def save(
+    path: StrPath, kind: Kind, content: bytes, *, inputs: Iterable[StrPath | None] = (), keep_name: bool = False
+) -> Path:
+    """Write one whole output under the rule, and return where it went. `content` must be of that `kind`."""
+    target = Outputs(inputs).claim(path, kind, keep_name=keep_name)
+    with writing(target) as file:
+        file.write(content)
+    return target
+
+
+def encode_image(image: "Image.Image", path: StrPath, kind: Kind = DRAWING) -> bytes:
+    """A PNG if `path` ends in .png and otherwise a JPEG, with the mark of its kind."""
+    from PIL.PngImagePlugin import PngInfo
+
+    encoded = io.BytesIO()
+    if os.fspath(path).lower().endswith(".png"):
+        comment = PngInfo()
+        comment.add_text("Comment", kind.mark)
+        image.save(encoded, "PNG", pnginfo=comment, compress_level=1)
+    else:
+        image.save(encoded, "JPEG", quality=_JPEG_QUALITY, comment=kind.mark)
+    return encoded.getvalue()
+
+
+def _move_aside(path: Path) -> None:
+    file = path.resolve() if path.is_symlink() else path  # the output is written through a link, too
+    names = (file.with_stem(f"{file.stem}.earlier-{number}") for number in count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    with explaining_write_errors(path):
+        file.rename(kept)
+    warn(f"The earlier {path} is kept as {kept}.")
 
 
 class OutputNames:
@@ -21,6 +110,8 @@ class OutputNames:
 
     def for_results(self, path: Path) -> Path:
         """The path that the user chose for JSON. After `-out *.jpg` it is an image, and was never meant."""
+        from .inputs import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+
         is_media = path.suffix.lower() in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
         if is_media or _identity(path) in self._inputs or _is_users_file(path):
             raise DarknetError(
@@ -45,6 +136,8 @@ class OutputNames:
 
 def _is_users_file(path: Path) -> bool:
     """A model's file, a label or a list. Results that an earlier run wrote to a .txt file are JSON."""
+    from .inputs import LIST_SUFFIXES
+
     if path.suffix.lower() in LIST_SUFFIXES and os.path.isfile(path):
         with reading(path) as file:
             return file.read(2) not in (b"[\n", b'{"')

@@ -2,9 +2,15 @@
 
 import json
 import os
+import platform
+import re
+import shutil
 import sys
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +20,9 @@ from ..errors import DarknetError
 StrPath = str | os.PathLike[str]
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 _SMALL_FILE = 1 << 16
+_HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"  # machines may share a folder, but not their process ids
+_PART_NAME = re.compile(r"\.((?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})-)?[0-9a-f]{12}\.part")
+_DAY = 24 * 60 * 60
 
 
 @contextmanager
@@ -60,29 +69,68 @@ def decoded(text: str, path: StrPath, line: int) -> str:
 
 @contextmanager
 def writing(path: StrPath, append: bool = False) -> Iterator[BinaryIO]:
-    """Write beside `path`, and take its place only if the block ends well. Appending leaves what is there."""
-    try:
-        if append or (os.path.exists(path) and not os.path.isfile(path)):  # a pipe or device must not be replaced
+    """Write to a hidden file, which takes the place of `path` only if the block ends well. Or append to `path`.
+
+    This replaces whatever is there. For a name that a user chose, go through `io.outputs`.
+    """
+    with explaining_write_errors(path):
+        if append or is_stream(path):
             with open(path, "ab") as stream:
                 yield stream
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{os.urandom(6).hex()}.part")
+        _remove_stale_parts(target.parent)
+        part = target.with_name(f".{_HOST}-{os.getpid()}-{os.urandom(6).hex()}.part")
         try:
-            with open(partial, "xb") as file:
+            with open(part, "xb") as file:
+                copy_permissions(target, part)  # before there is anything to read
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+            part.replace(target)
         finally:
-            partial.unlink(missing_ok=True)
+            part.unlink(missing_ok=True)
+
+
+def is_stream(path: StrPath) -> bool:
+    """A pipe or a device, which is written to and never replaced."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def copy_permissions(old: Path, new: Path) -> None:
+    """Give a replacement the mode and the owner of the file that it replaces, if there is one and as far as we may."""
+    with suppress(OSError):
+        shutil.copymode(old, new)
+        if sys.platform != "win32":
+            status = old.stat()
+            os.chown(new, -1, status.st_gid)
+            os.chown(new, status.st_uid, -1)  # only root may do this
+
+
+@contextmanager
+def explaining_write_errors(path: StrPath) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
         raise DarknetError(
             f"{path}: cannot be written ({error.strerror or error}). Check the path, its permissions and free space."
         ) from error
+
+
+@cache  # once for each folder, however many files go there
+def _remove_stale_parts(folder: Path) -> None:
+    """Remove the hidden files of writers that were killed: those whose process is gone, or that are a day old."""
+    for part in folder.glob(".*.part"):
+        if name := _PART_NAME.fullmatch(part.name):
+            import psutil
+
+            with suppress(OSError):
+                is_orphan = name["host"] == _HOST and not psutil.pid_exists(int(name["pid"]))
+                if is_orphan or time.time() - part.stat().st_mtime > _DAY:
+                    part.unlink()
 
 
 def discard_stdout() -> None:
