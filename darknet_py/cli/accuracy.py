@@ -1,18 +1,16 @@
 """Measure a classifier's top-1 and top-5 accuracy on the .data file's `valid` list."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..errors import DarknetError, counted, printable
-from .classify import describe
-from .common import add_dont_show, add_graph_options, add_inference_options, count, model_options, report
+from ..errors import printable
+from .common import add_dont_show, add_graph_options, add_inference_options, count, model_options
 
 if TYPE_CHECKING:
-    from ..metrics.accuracy import Accuracy
+    from ..metrics.accuracy import ClassifierEvaluation
 
 EXAMPLE = "pets.data pets.cfg backup/pets_best.weights"
-_USUAL_TOP = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,36 +25,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..data.classified import printed_names, read_classified, validation_leaves
-    from ..data.datafile import read_data_file
-    from ..inference.classifier import Classifier
-    from ..metrics.accuracy import measure_accuracy
-    from ..ops.resize import CROP
+    from ..metrics.evaluation import evaluate_classifier
 
-    data = read_data_file(arguments.data)
-    top = arguments.top or (data.top if "top" in data.section.options else _USUAL_TOP)
-    names, leaves = printed_names(data), validation_leaves(data)
-    classifier = Classifier(
-        arguments.cfg, arguments.weights, names=names, top=top, fit=CROP, leaves=leaves, **model_options(arguments)
-    )
-    describe(classifier)
-    dataset = read_classified(data, "valid", classifier.graph)
-    report(dataset.summary)
-    accuracy = measure_accuracy(classifier, dataset, lambda error: report(f"error: {error}"))
-    top = min(top, len(classifier.names))
-    print("\n".join(_table(accuracy, [printable(name) for name in classifier.names], top)))
-    print(f"\n{len(dataset) - 1}: top 1: {accuracy.within(1):f}, top {top}: {accuracy.within(top):f}", flush=True)
-    if accuracy.unreadable:
-        raise DarknetError(f"{counted(accuracy.unreadable, 'image')} could not be read, and counted as missed.")
+    options = model_options(arguments)
+    result = evaluate_classifier(arguments.data, arguments.cfg, arguments.weights, top=arguments.top, **options)
+    print("\n".join(_table(result)))
+    last_image = len(result.ranks) - 1  # Darknet prints such a line for each image
+    print(f"\n{last_image}: top 1: {result.accuracy:f}, top {result.top}: {result.within(result.top):f}", flush=True)
     return 0
 
 
-def _table(accuracy: "Accuracy", names: Sequence[str], top: int) -> Iterator[str]:
+def _table(result: "ClassifierEvaluation") -> Iterator[str]:
+    names = [printable(name) for name in result.names]
     width = max(len("class"), *map(len, names))
-    tops = sorted({1, top})
+    tops = sorted({1, result.top})
     yield f"{'class':{width}}  images" + "".join(f"{f'top-{n}':>9}" for n in tops) + "  most often mistaken for"
-    for class_id, own in accuracy.by_class():
+    for class_id, own in result.by_class():
         mistake = own.commonest_mistake()
         other = f"  {names[mistake[0]]} ({mistake[1]:,})" if mistake else ""
         shares = "".join(f"{own.within(n):9.2%}" for n in tops)
-        yield f"{names[class_id]:{width}}  {len(own.places):8,}{shares}{other}"
+        yield f"{names[class_id]:{width}}  {len(own.ranks):8,}{shares}{other}"

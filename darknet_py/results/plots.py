@@ -1,68 +1,156 @@
-"""Line charts, drawn with Pillow."""
+"""The precision-recall chart and the training chart, as PNG files' content.
+
+Each chart has a matplotlib Figure of its own, so a host program's pyplot is left alone. Titles and legends hold users'
+names. They are written with `fonts.Text`, which finds a font for any script and never reads `$` as a formula.
+"""
 
 import io
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from PIL import Image, ImageDraw, ImageFont
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from .fonts import Text
 
-_SIZE, _PLOT = (1100, 700), (90, 60, 820, 630)  # the plot's left, top, right and bottom
-_OVERSAMPLING = 2
-_TICKS = 5
-_MOST_POINTS = 2000
-_COLOURS = (
-    "#1f77b4",
-    "#d62728",
-    "#2ca02c",
-    "#ff7f0e",
-    "#9467bd",
-    "#8c564b",
-    "#e377c2",
-    "#17becf",
-    "#bcbd22",
-    "#555555",
-)
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Doubles = NDArray[np.float64]
+_WIDTH, _HEIGHT, _DPI = 1100, 700, 100
+_LEFT, _RIGHT, _TOP, _BOTTOM = 80, 810, 56, 640  # of the plots, in pixels; the legend stands to their right
+_COLOURS = ("#1f77b4", "#d62728", "#2ca02c", "#ff7f0e", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
+_BLUE, _RED, _GREEN = _COLOURS[:3]
+_PALE = "#c8ccd2"
+_MAX_POINTS = 1500  # more than the chart has pixels
+
+
+def precision_recall_chart(title: str, curves: Sequence[tuple[str, tuple[Doubles, Doubles]]]) -> bytes:
+    """Each curve is a label with its recalls and precisions. The first is the mean, and the next nine get colours."""
+    chart = _Chart(title, heights=[1])
+    (axes,) = chart.panels
+    colours = ("#000000", *_COLOURS)
+    for number, (label, (recall, precision)) in enumerate(curves):
+        colour = colours[number] if number < len(colours) else _PALE
+        x, y = np.r_[0, recall, recall[-1:]], np.r_[precision[:1], precision, 0]
+        axes.step(x, y, where="pre", color=colour, linewidth=1.4 if number else 3, zorder=2 + 1 / (1 + number))
+        if colour != _PALE:
+            chart.legend.append((label, colour))
+    if len(curves) > len(colours):
+        chart.legend.append((f"other classes: {len(curves) - len(colours):,}", _PALE))
+    axes.set(xlim=(0, 1.005), ylim=(0, 1.01), xlabel="recall", ylabel="precision")
+    return chart.png()
+
+
+def training_chart(
+    title: str,
+    *,
+    iterations: Doubles,
+    losses: Doubles,
+    average_losses: Doubles,
+    rates: Doubles,
+    scores: Doubles,
+    score_name: str,
+    max_batches: int = 0,
+    max_loss: float = 0,
+) -> bytes:
+    """The arrays have a value for each iteration. `scores` is NaN where it was not measured.
+
+    The loss falls through several powers of ten, so its axis is logarithmic, unless `max_loss` gives it a top.
+    """
+    measured = ~np.isnan(scores)
+    chart = _Chart(title, heights=[3, 2, 1] if measured.any() else [5, 1])
+    loss_axes, rate_axes = chart.panels[0], chart.panels[-1]
+    shown = np.unique(np.linspace(0, len(iterations) - 1, _MAX_POINTS).round().astype(int))
+
+    # The highest loss up to the next point shown, so that no spike is lost between two points.
+    loss_axes.plot(iterations[shown], np.fmax.reduceat(losses, shown), color=_PALE, linewidth=0.8)
+    loss_axes.plot(iterations[shown], average_losses[shown], color=_BLUE, marker="o", markevery=[-1], markersize=4)
+    chart.legend += [(f"loss {losses[-1]:.4g}", _PALE), (f"average loss {average_losses[-1]:.4g}", _BLUE)]
+    loss_axes.set_ylabel("loss")
+    if max_loss:
+        loss_axes.set_ylim(0, max_loss)
+    elif (positive := average_losses[np.isfinite(average_losses) & (average_losses > 0)]).size:
+        _use_log_scale(loss_axes, positive.min() / 1.5, positive.max() * 1.5)
+
+    if measured.any():
+        score_axes, best = chart.panels[1], np.nanargmax(scores)
+        score_axes.plot(iterations[measured], 100 * scores[measured], color=_RED, marker="o", markersize=3)
+        score_axes.plot(iterations[best], 100 * scores[best], color=_RED, marker="*", markersize=14, clip_on=False)
+        score_axes.set(ylim=(0, 100), ylabel=f"{score_name}, %")
+        chart.legend.append((f"{score_name} {scores[measured][-1]:.1%}", _RED))
+        chart.legend.append((f"best {scores[best]:.1%}, at {iterations[best]:,.0f}", _RED))
+
+    rate_axes.plot(iterations[shown], rates[shown], color=_GREEN)
+    rate_axes.set(xlim=(0, max(max_batches, iterations[-1])), ylim=(0, None), xlabel="iteration", ylabel="rate")
+    chart.legend.append((f"learning rate {rates[-1]:.3g}", _GREEN))
+    return chart.png()
+
+
+def _use_log_scale(axes: "Axes", low: float, high: float) -> None:
+    from matplotlib.ticker import LogLocator, NullLocator
+
+    axes.set(yscale="log", ylim=(low, high))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 1000 * low else (1, 2, 5)))
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter("{x:g}")
+
+
+class _Chart:
+    """Panels one above another, on one x axis."""
+
+    def __init__(self, title: str, heights: list[int]) -> None:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        self.title = title
+        self.legend: list[tuple[str, str]] = []  # text and colour
+        figure = Figure((_WIDTH / _DPI, _HEIGHT / _DPI), _DPI, facecolor="white", layout="none")
+        self._canvas = FigureCanvasAgg(figure)
+        edges = {"left": _LEFT / _WIDTH, "right": _RIGHT / _WIDTH, "top": 1 - _TOP / _HEIGHT}
+        grid = figure.add_gridspec(
+            len(heights), height_ratios=heights, hspace=0.12, bottom=1 - _BOTTOM / _HEIGHT, **edges
+        )
+        self.panels: list[Axes] = list(grid.subplots(sharex=True, squeeze=False)[:, 0])
+        for axes in self.panels:  # in full, as the host program may have chosen a dark style
+            axes.set_facecolor("white")
+            axes.grid(True, color="#e6e6e6")
+            axes.tick_params(colors="black")
+            axes.spines[:].set_color("#888888")
+            axes.xaxis.label.set_color("black")
+            axes.yaxis.label.set_color("black")
+
+    def png(self) -> bytes:
+        self._canvas.draw()  # type: ignore[no-untyped-call]
+        image = Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
+        pen = ImageDraw.Draw(image)
+        Text(_shortened(self.title, 90), 19).draw(pen, _LEFT, _TOP / 2, "black")
+        for number, (label, colour) in enumerate(self.legend):
+            middle = _TOP + 12 + 26 * number
+            pen.line([(_RIGHT + 20, middle), (_RIGHT + 44, middle)], colour, 4)
+            Text(_shortened(label, 30), 15).draw(pen, _RIGHT + 52, middle, "black")
+        png = io.BytesIO()
+        image.save(png, "PNG", compress_level=1)
+        return png.getvalue()
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
 class Line(NamedTuple):
     label: str
-    x: ArrayLike
-    y: ArrayLike
-    on_right: bool = False  # against an axis from 0 to 1, with its points marked
+    x: Doubles
+    y: Doubles
+    on_right: bool = False
 
 
 def chart_png(title: str, x_name: str, x_top: float, y_top: float, lines: Sequence[Line]) -> bytes:
-    """Both axes start at 0. Lines past the first ten are drawn pale, without a label."""
-    zoom = _OVERSAMPLING
-    image = Image.new("RGB", (_SIZE[0] * zoom, _SIZE[1] * zoom), "white")
-    canvas, font = ImageDraw.Draw(image), ImageFont.load_default(16 * zoom)
-    left, top, right, bottom = (edge * zoom for edge in _PLOT)
-    for share in np.linspace(0, 1, _TICKS + 1):
-        x, y = left + share * (right - left), bottom - share * (bottom - top)
-        canvas.line([(x, top), (x, bottom)], "#dddddd", zoom)
-        canvas.line([(left, y), (right, y)], "#dddddd", zoom)
-        canvas.text((x, bottom + 8 * zoom), f"{share * x_top:.7g}", "black", font, anchor="ma")
-        canvas.text((left - 8 * zoom, y), f"{share * y_top:.4g}", "black", font, anchor="rm")
-        if any(line.on_right for line in lines):
-            canvas.text((right + 8 * zoom, y), f"{share:.0%}", "black", font, anchor="lm")
-    heading = Text(title, 16 * zoom)
-    heading.draw(canvas, (left + right - heading.width) / 2, top / 2, "black")
-    canvas.text(((left + right) / 2, bottom + 36 * zoom), x_name, "black", font, anchor="ma")
-    for number, line in reversed(list(enumerate(lines))):
-        colour = _COLOURS[number] if number < len(_COLOURS) else "#cccccc"
-        xs = left + np.asarray(line.x) / x_top * (right - left)
-        ys = bottom - (np.asarray(line.y) / (1 if line.on_right else y_top)).clip(0, 1) * (bottom - top)
-        picked = np.linspace(0, len(xs) - 1, min(len(xs), _MOST_POINTS)).round().astype(int)
-        points = list(zip(xs[picked].tolist(), ys[picked].tolist(), strict=True))
-        canvas.line(points, colour, 2 * zoom)
-        for x, y in points if line.on_right else ():
-            canvas.ellipse((x - 4 * zoom, y - 4 * zoom, x + 4 * zoom, y + 4 * zoom), colour)
-        if number < len(_COLOURS):
-            Text(line.label[-26:], 16 * zoom).draw(canvas, right + 64 * zoom, top + zoom * (10 + 26 * number), colour)
-    png = io.BytesIO()
-    image.reduce(zoom).save(png, "PNG", compress_level=1)
-    return png.getvalue()
+    """Goes once training/history.py calls training_chart."""
+    chart = _Chart(title, heights=[1] * len(lines))
+    for axes, line, colour in zip(chart.panels, lines, _COLOURS, strict=False):
+        axes.plot(line.x, line.y, color=colour)
+        axes.set(xlim=(0, x_top), ylim=(0, 1 if line.on_right else y_top), xlabel=x_name)
+        chart.legend.append((line.label, colour))
+    return chart.png()

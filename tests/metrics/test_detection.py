@@ -4,7 +4,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from darknet_py import Detections
-from darknet_py.metrics.average_precision import match, summarize
+from darknet_py.metrics.detection import DetectorEvaluation
+from darknet_py.metrics.matching import match
 
 
 def found(rows):
@@ -17,10 +18,10 @@ def test_darknets_rule_gives_no_second_choice_and_forgives_difficult_boxes():
     labels = np.array([[0, 0.5, 0.5, 0.2, 0.2], [0, 0.52, 0.5, 0.2, 0.2], [0, 0.1, 0.1, 0.1, 0.1]], np.float32)
     difficult = np.array([[0, 0.9, 0.9, 0.1, 0.1]], np.float32)
     rows = [[0, 0.9, *labels[0, 1:]], [0, 0.8, *labels[0, 1:]], [0, 0.7, *difficult[0, 1:]], [0, 0.6, *labels[2, 1:]]]
-    evaluation = summarize([match(found(rows), labels, difficult=difficult)], np.array([3, 0]))
-    assert evaluation.average_precisions() == pytest.approx([(1 + 2 / 3) / 3, 0])
-    assert evaluation.average_precisions(11) == pytest.approx([(4 + 3 * 2 / 3) / 11, 0])
-    assert evaluation.overlaps_over(0.65)[0] == pytest.approx([1, 0])
+    evaluation = DetectorEvaluation([match(found(rows), labels, difficult)], "ab", threshold=0.65)
+    assert evaluation.ap == pytest.approx([(1 + 2 / 3) / 3, 0])
+    assert evaluation.voc_ap == pytest.approx([(4 + 3 * 2 / 3) / 11, 0])
+    assert evaluation.counts == (1, 1, 2) and evaluation.mean_iou == pytest.approx(0.5)
 
 
 def test_coco_ap_agrees_with_pycocotools():
@@ -55,6 +56,5 @@ def test_coco_ap_agrees_with_pycocotools():
     reference.createIndex()
     theirs = COCOeval(reference, reference.loadRes(results), "bbox")
     theirs.evaluate(), theirs.accumulate(), theirs.summarize()
-    counts = np.bincount([truth["category_id"] for truth in truths], minlength=classes)
-    assert summarize(matches, counts).coco_precisions()[counts > 0].mean() == pytest.approx(theirs.stats[0], abs=1e-6)
+    assert DetectorEvaluation(matches, "abcd").coco_map == pytest.approx(theirs.stats[0], abs=1e-6)
     assert theirs.stats[0] > 0.1

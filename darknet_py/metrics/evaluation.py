@@ -1,0 +1,91 @@
+"""Measures a model on the `valid` list of a .data file: the work of the `map` and `accuracy` commands."""
+
+import logging
+from typing import Any
+
+from ..cfg.graph import read_graph
+from ..data.classified import printed_names, read_classified, validation_leaves
+from ..data.datafile import read_data_file
+from ..errors import DarknetError, warn
+from ..inference.classifier import Classifier
+from ..inference.detector import Detector
+from ..inference.tiles import TiledDetector
+from ..ops.resize import CROP
+from ..utils.files import StrPath
+from .accuracy import ClassifierEvaluation, measure_accuracy
+from .detection import MIN_SCORE, DetectorEvaluation, match_dataset
+
+_USUAL_TOP = 5
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    data: StrPath, cfg: StrPath, weights: StrPath, **options: Any
+) -> DetectorEvaluation | ClassifierEvaluation:
+    """Measures a model on the images that `valid=` lists in the .data file.
+
+        evaluate("obj.data", "obj.cfg", "obj.weights").map50       # a detector
+        evaluate("pets.data", "pets.cfg", "pets.weights").accuracy  # a classifier
+
+    `evaluate_detector` and `evaluate_classifier` describe the options.
+    """
+    graph = read_graph(cfg, weights, dialect=options.get("dialect"), size=options.get("size"))
+    measure = evaluate_classifier if graph.is_classifier else evaluate_detector
+    return measure(data, cfg, weights, **options)
+
+
+def evaluate_detector(
+    data: StrPath,
+    cfg: StrPath,
+    weights: StrPath,
+    *,
+    iou_threshold: float = 0.5,
+    threshold: float = 0.25,
+    points: int = 0,
+    tile: bool | int | tuple[int, int] = False,
+    **options: Any,
+) -> DetectorEvaluation:
+    """`iou_threshold`, `threshold` and `points` are as in DetectorEvaluation.
+
+    `tile` is True, or the tiles' size, to measure a TiledDetector. The other keywords go to the detector.
+    """
+    for name, value in (("iou_threshold", iou_threshold), ("threshold", threshold)):
+        if not 0 <= value <= 1:
+            raise DarknetError(f"{name} is {value}. Give a fraction from 0 to 1, such as 0.5.")
+    if points not in (0, 11, 101):
+        raise DarknetError(f"points is {points}. Give 11, 101, or 0 for the area under the curve.")
+    data_file = read_data_file(data)
+    options = {"names": data_file.find("names") if data_file.names_file else None, "threshold": MIN_SCORE, **options}
+    if tile:
+        detector: Detector = TiledDetector(cfg, weights, tile=None if tile is True else tile, **options)
+    else:
+        detector = Detector(cfg, weights, **options)
+    data_file.require_classes(detector.graph)
+    if options.get("letterbox") is None:  # otherwise the caller has chosen whose rules apply
+        logger.info(detector.graph.dialect_line)
+    dataset, difficult = data_file.validation(detector.graph)
+    logger.info(dataset.summary)
+    by_image = match_dataset(detector, dataset, _leave_out, difficult)
+    return DetectorEvaluation(by_image, detector.names, iou_threshold, threshold, points)
+
+
+def evaluate_classifier(
+    data: StrPath, cfg: StrPath, weights: StrPath, *, top: int | None = None, **options: Any
+) -> ClassifierEvaluation:
+    """`top` is the number of guesses for each image: by default `top=` in the .data file, or else 5.
+
+    Images are cropped to the net's shape, as both Darknets do here. The other keywords go to the Classifier.
+    """
+    data_file = read_data_file(data)
+    if top is None:
+        top = data_file.top if "top" in data_file.section.options else _USUAL_TOP
+    options = {"names": printed_names(data_file), "leaves": validation_leaves(data_file), "fit": CROP, **options}
+    classifier = Classifier(cfg, weights, top=top, **options)
+    logger.info(classifier.graph.dialect_line)
+    dataset = read_classified(data_file, "valid", classifier.graph)
+    logger.info(dataset.summary)
+    return measure_accuracy(classifier, dataset, _leave_out)
+
+
+def _leave_out(error: DarknetError) -> None:
+    warn(f"{error} It is left out.")
