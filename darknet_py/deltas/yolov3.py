@@ -12,8 +12,9 @@ from torch import Tensor
 
 from ..cfg.layers.heads import GaussianTrainOptions, MaskedTrainOptions, YoloTrainOptions
 from ..nn.layers.heads import Size, Yolo, grid_of, relative
-from ..ops.boxes import area, giou, iou, iou_ascent, shape_iou
+from ..ops.boxes import area, giou, iou, shape_iou
 from .common import Collisions, Delta, Statistics, Truths, constant, focal_factor, mean_over, pick
+from .iou_losses import iou_ascent
 
 _CLASS_NEEDED_TO_IGNORE = 0.25
 _SPREAD_FLOOR = 0.3

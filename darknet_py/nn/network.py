@@ -1,6 +1,7 @@
 """A layer graph as an ordinary nn.Module."""
 
 import logging
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +24,11 @@ def module_for(spec: Layer, arrays: LayerArrays) -> LayerModule[Any]:
 class Network(nn.Module):
     """Takes float images, (N, C, H, W), RGB in 0..1. `layers[i]` is Darknet's layer i."""
 
-    def __init__(self, graph: Graph, weights: Weights) -> None:
+    def __init__(self, graph: Graph, weights: Weights, weights_path: StrPath | None = None) -> None:
         super().__init__()
         self.graph = graph
         self.header = weights.header
+        self.weights_path = Path(weights_path) if weights_path else None  # class names are looked for beside it
         self.layers: Any = nn.ModuleList(module_for(layer, weights.layers[layer.owner.index]) for layer in graph.layers)
         self._share_arrays()
         sources = {layer.index: layer.sources for layer in graph.layers}
@@ -101,7 +103,7 @@ def load(
         logging.getLogger("darknet_py").info("Starting from %s (%s)", weights, loaded)
     else:
         arrays = read_weights(weights, graph, allow_longer_weights)
-    return Network(graph, arrays).to(device)
+    return Network(graph, arrays, weights).to(device)
 
 
 def _generator_from_torch() -> np.random.Generator:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..backends.eager.backend import EagerBackend
+from ..backends.eager.network import FoldedNetwork
 from ..backends.rewrite import rewrite
 from ..cfg.graph import Graph
 from ..cfg.layers.base import Activated, Layer
@@ -30,8 +30,8 @@ class Outputs(NamedTuple):
 def our_outputs(graph: Graph, weights: Weights, image: Floats) -> Outputs:
     batch = torch.from_numpy(image)[None]
     plain = dict(enumerate(Network(graph, weights).layer_outputs(batch)))
-    program = EagerBackend(rewrite(graph), weights, torch.device("cpu"), torch.float32)
-    tuned = program.trace(batch.contiguous(memory_format=torch.channels_last))
+    folded = FoldedNetwork(rewrite(graph), weights, torch.device("cpu"), torch.float32)
+    tuned = folded.trace(batch.contiguous(memory_format=torch.channels_last))
     return Outputs(*({index: output.flatten().numpy() for index, output in path.items()} for path in (plain, tuned)))
 
 
