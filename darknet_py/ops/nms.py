@@ -1,52 +1,90 @@
-"""Non-maximum suppression: of the boxes that overlap, keep the one with the best score."""
+"""Non-maximum suppression (NMS): of the boxes that show one object, keep the one with the best score.
 
-import torch
-from torch import Tensor
+It matches `do_nms_sort` and `diounms_sort` in Darknet's box.c. `nms` is the whole algorithm. The rest of the file only
+spares it from comparing boxes one pair at a time.
+"""
 
-from .boxes import iou
+from collections.abc import Iterator
+from typing import Any
 
-_PAIRS_PER_ROUND = 1 << 17
+import numpy as np
+from numpy.typing import NDArray
+
+from ..utils.namespace import array_namespace
+
+Indices = NDArray[np.intp]
+_FEW = 128  # boxes, among which every pair is looked at
+_PAIRS_PER_ROUND = 1 << 15  # bounds the memory in use
 
 
-def nms(boxes: Tensor, scores: Tensor, groups: Tensor, threshold: float, distance_power: float | None = None) -> Tensor:
-    """Indices of the boxes that greedy suppression within each group keeps, best first.
+def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float, distance_power: float | None = None) -> Any:
+    """The indices of the boxes that are kept, best first. Boxes are rows of cx, cy, w, h.
 
-    Each round settles as many of the best boxes left as a fixed budget of pairs allows, so memory stays bounded.
+    Only boxes of one group compete; a group is usually a class. `distance_power` is for DIoU-NMS: see `iou`.
     """
-    left = scores.argsort(descending=True, stable=True)
-    kept = [left[:0]]
-    while len(left):
-        candidates = boxes[left]
-        settled, better, worse = _pairs_in_reach(candidates, groups[left], threshold)
-        columns = candidates.T.contiguous()  # gathered by column, each coordinate stays contiguous for the arithmetic
-        clash = iou(columns.index_select(1, better).T, columns.index_select(1, worse).T, distance_power) > threshold
-        alive = _survivors(len(left), better[clash], worse[clash])
-        kept.append(left[:settled][alive[:settled]])
-        left = left[settled:][alive[settled:]]
-    return torch.cat(kept)
+    xp = array_namespace(boxes)
+    boxes, scores, groups = np.asarray(boxes), np.asarray(scores), np.asarray(groups)
+    best_first = np.argsort(-scores, kind="stable")
+    boxes, groups = boxes.take(best_first, 0), groups[best_first]
+    is_kept = np.ones(len(boxes), bool)
+    for box, rivals in _rivals(boxes, groups, is_kept, iou_threshold, distance_power):
+        if is_kept[box]:  # a box that was suppressed suppresses nothing
+            is_kept[rivals] = False
+    return xp.asarray(best_first[is_kept])
 
 
-def _pairs_in_reach(boxes: Tensor, groups: Tensor, threshold: float) -> tuple[int, Tensor, Tensor]:
-    """Pair each of the first boxes with the later ones of its group that are near enough in x to pass the threshold."""
-    x, width = boxes[:, 0].double(), boxes[:, 2].double()
-    # An IoU over t needs centres closer than this, however wide the other box is. The margin covers rounding.
-    reach = width.abs() * (1 - threshold) * max(1, 0.5 / max(threshold, 1e-30)) * 1.001 + 1e-6 * x.abs()
-    lanes = 4 * groups  # atan squeezes each group's x into a lane of its own, so that one sort serves all
-    places, by_place = (lanes + x.atan()).sort()
-    starts = torch.searchsorted(places, lanes + (x - reach).atan())
-    counts = torch.searchsorted(places, lanes + (x + reach).atan(), right=True) - starts
-    ends = counts.cumsum(0)
-    settled = max(1, int((ends <= max(_PAIRS_PER_ROUND, 4 * len(boxes))).sum()))
-    first = torch.repeat_interleave(counts[:settled])
-    second = by_place[torch.arange(len(first), device=first.device) + (starts + counts - ends)[first]]
-    later = (second > first).nonzero()[:, 0]
-    return settled, first[later], second[later]
+def _rivals(
+    boxes: NDArray[Any], groups: NDArray[Any], is_kept: NDArray[np.bool_], threshold: float, power: float | None
+) -> Iterator[tuple[int, Indices]]:
+    """From the best box down, each with the worse boxes of its group that overlap it by more than the threshold.
+
+    Boxes are compared in rounds, and those that the caller has suppressed meanwhile take no part in the next.
+    """
+    left = np.arange(len(boxes))
+    while len(left) > 1:
+        candidates = boxes.take(left, 0)
+        settled, better, worse = _nearby_pairs(candidates, groups[left], threshold)
+        columns = np.ascontiguousarray(candidates.T)  # so that each coordinate is contiguous for the arithmetic
+        clashes = iou(columns.take(better, 1).T, columns.take(worse, 1).T, power) > threshold
+        better, worse = left[better[clashes]], left[worse[clashes]]
+        starts = np.flatnonzero(better != np.concatenate(([-1], better[:-1]))).tolist()
+        for box, start, end in zip(better[starts].tolist(), starts, [*starts[1:], len(better)], strict=False):
+            yield box, worse[start:end]
+        left = left[settled:][is_kept[left[settled:]]]
 
 
-def _survivors(count: int, better: Tensor, worse: Tensor) -> Tensor:
-    """A box survives unless a surviving better one clashes with it. The only fixed point of that is greedy NMS."""
-    alive = everyone = torch.ones(count, dtype=torch.bool, device=better.device)
-    while True:
-        previous, alive = alive, everyone.index_fill(0, worse[alive[better]], False)
-        if torch.equal(alive, previous):
-            return alive
+def _nearby_pairs(boxes: NDArray[Any], groups: NDArray[Any], threshold: float) -> tuple[int, Indices, Indices]:
+    """Pair each of the first boxes with the later ones of its group that are near enough to pass the threshold.
+
+    Returns how many boxes were paired, and both sides of the pairs, in order of the first.
+    """
+    if len(boxes) <= _FEW:
+        first, second = (groups[:, None] == groups).nonzero()
+        return len(boxes), first[first < second], second[first < second]
+    centres, sides = np.ascontiguousarray(boxes.T, np.float64).reshape(2, 2, -1)  # each (x and y, boxes)
+    # An IoU over the threshold needs centres closer than this, however large the other box is. Rounding adds a bit.
+    reach = abs(sides) * (1 - threshold) * max(1, 0.5 / max(threshold, 1e-30)) * 1.001 + 1e-6 * abs(centres)
+    (x, y), (reach_x, reach_y) = centres, reach
+    lanes = 4.0 * groups  # arctan squeezes each group's x into a lane of its own, so that one sort serves all
+    places = lanes + np.arctan(x)
+    by_place = places.argsort()
+    places = places[by_place]
+    starts = places.searchsorted(lanes + np.arctan(x - reach_x))
+    counts = (places.searchsorted(lanes + np.arctan(x + reach_x), "right") - starts).clip(min=0)
+    ends = counts.cumsum()
+    settled = max(1, int(ends.searchsorted(max(_PAIRS_PER_ROUND, 8 * len(boxes)), "right")))
+    counts = counts[:settled]
+    first = np.arange(settled).repeat(counts)
+    second = by_place[np.arange(len(first)) + (starts[:settled] + counts - ends[:settled]).repeat(counts)]
+    is_near = (first < second) & (abs(y[second] - y[:settled].repeat(counts)) <= reach_y[:settled].repeat(counts))
+    near = np.flatnonzero(is_near)
+    return settled, first[near], second[near]
+
+
+def iou(a: NDArray[Any], b: NDArray[Any], power: float | None) -> NDArray[Any]:
+    """Until boxes.py takes NumPy arrays."""
+    import torch
+
+    from . import boxes
+
+    return boxes.iou(torch.from_numpy(a), torch.from_numpy(b), power).numpy()

@@ -20,3 +20,9 @@ def array_namespace(x: object) -> Any:
     """The module `torch` for a tensor, and `numpy` for anything else."""
     tensor = getattr(sys.modules.get("torch"), "Tensor", ())  # whoever has a tensor has imported torch
     return sys.modules["torch"] if isinstance(x, tensor) else np
+
+
+def as_type(x: Any, dtype: str) -> Any:
+    """The values as "float32" or "int64". This is a step that the libraries spell differently."""
+    xp = array_namespace(x)
+    return x.astype(dtype) if xp is np else x.to(getattr(xp, dtype))
