@@ -6,12 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 
 import darknet_py
-from darknet_py.training.memory import tune_process
+from darknet_py.training.settings import tuned_for
 from examples import shapes
 
 from .commands import measure
@@ -38,18 +39,17 @@ def bccd_data(folder):
 
 def bare_pass(tuned):
     """In a process of its own: the network's forward and backward pass alone, channels-last, on a ready batch."""
-    if tuned:
-        tune_process()
     network = darknet_py.load(BCCD_MODEL[0]).train().to(memory_format=torch.channels_last)
     images = torch.rand(network.graph.training.batch, *network.graph.input).contiguous(
         memory_format=torch.channels_last
     )
     times = []
-    for _ in range(25):
-        start = time.perf_counter()
-        network.zero_grad()
-        sum(output.sum() for output in network(images)).backward()
-        times.append(time.perf_counter() - start)
+    with tuned_for(images.device) if tuned else nullcontext():
+        for _ in range(25):
+            start = time.perf_counter()
+            network.zero_grad()
+            sum(output.sum() for output in network(images)).backward()
+            times.append(time.perf_counter() - start)
     print(statistics.median(times))
 
 

@@ -6,7 +6,7 @@ and batch norm pools its statistics.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
 from importlib import import_module
 from typing import Any
@@ -20,8 +20,8 @@ from ..cfg.training import Training
 from ..deltas.loss import DarknetLoss, last_stopped_layer, passes_no_gradient
 from ..nn.layers.base import ROLLING_MOMENTUM, TRAINING_EPSILON
 
-RENDEZVOUS_VARIABLE = "DARKNET_PY_RENDEZVOUS"
-_PATIENCE = timedelta(hours=3)  # the others wait while the leader measures mAP
+STORE_VARIABLE = "DARKNET_PY_STORE"  # the file through which the processes of -gpus find each other
+_PATIENCE = timedelta(hours=3)  # the others wait while the main process measures mAP
 
 
 class ProcessGroup:
@@ -38,25 +38,33 @@ class ProcessGroup:
 
     @contextmanager
     def joined(self, device: torch.device) -> Iterator[None]:
+        """Inside, this process works on `device` and can talk to the others."""
         self.device = device
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        if self.size > 1:
-            # torch imports this later anyway, and its default arguments would then keep the group's threads running
-            # into Python's shutdown, where they can abort the process.
-            import_module("torch.distributed.nn")
-            backend = "nccl" if device.type == "cuda" else "gloo"
-            dist.init_process_group(
-                backend, os.environ.get(RENDEZVOUS_VARIABLE), _PATIENCE, rank=self.rank, world_size=self.size
-            )
-        yield
-        if self.size > 1:
-            dist.destroy_process_group()
+        with ExitStack() as stack:
+            if device.type == "cuda":
+                stack.enter_context(torch.cuda.device(device))
+            is_ours = self.size > 1 and not dist.is_initialized()  # a script under torchrun may have its own group
+            if is_ours:
+                self._connect()
+            yield
+            if is_ours:  # not after an error, when it would wait for the others
+                dist.destroy_process_group()
+
+    def _connect(self) -> None:
+        # torch imports this later anyway, and its default arguments would then keep the group's threads running
+        # into Python's shutdown, where they can abort the process.
+        import_module("torch.distributed.nn")
+        backend = "nccl" if self.device.type == "cuda" and dist.is_nccl_available() else "gloo"  # Windows has no NCCL
+        # A path and not a file:// URL, because torch does not decode the %20 of a space.
+        store = dist.FileStore(path, self.size) if (path := os.environ.get(STORE_VARIABLE)) else None
+        dist.init_process_group(backend, store=store, timeout=_PATIENCE, rank=self.rank, world_size=self.size)
 
     def broadcast(self, number: int) -> int:
+        """The main process's number, in every process."""
         return int(self.total(torch.tensor(number * self.is_main, device=self.device)))
 
     def total(self, values: Tensor) -> Tensor:
+        """Sums the values over all processes, in place."""
         if self.size > 1:
             dist.all_reduce(values)
         return values
@@ -86,13 +94,13 @@ class ProcessGroup:
             for layer in loss.network.normalizing_layers():
                 layer.batch_norm = _pooled_batch_norm
         read = {source for layer in graph.layers for source in layer.sources} | {head.index for head in graph.heads}
-        some_idle = last_stopped_layer(graph, 0) >= 0 or any(map(passes_no_gradient, graph.layers))
-        some_idle |= any(layer.index not in read for layer in graph.layers)
-        # The rolling statistics are kept equal by other means than copying the leader's.
+        has_unused = last_stopped_layer(graph, 0) >= 0 or any(map(passes_no_gradient, graph.layers))
+        has_unused |= any(layer.index not in read for layer in graph.layers)
+        # The rolling statistics are kept equal by `merging_statistics`, not by copying the main process's.
         DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(
             loss, [name for name, _ in loss.named_buffers()]
         )
-        return DistributedDataParallel(loss, find_unused_parameters=some_idle)
+        return DistributedDataParallel(loss, find_unused_parameters=has_unused)
 
     def sharing_gradients(self, wrapped: nn.Module, now: bool) -> AbstractContextManager[None]:
         return wrapped.no_sync() if isinstance(wrapped, DistributedDataParallel) and not now else nullcontext()
@@ -115,7 +123,7 @@ class ProcessGroup:
 
 
 class _Mean(torch.autograd.Function):
-    """Over all processes."""
+    """The mean over all processes, with a gradient."""
 
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A bar on a terminal, and Darknet's log lines in a pipe."""
+"""A bar on a terminal or in a notebook, and Darknet's log lines in a pipe."""
 
 import math
 import sys
@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from ..utils.files import discard_stdout
 from .history import Record
 
 
@@ -35,10 +34,11 @@ CLASSIFIER_WORDING = Wording(
 
 
 class Progress:
-    def __init__(self, done: int, total: int, latest_score: float, wording: Wording, epoch: int) -> None:
+    def __init__(self, done: int, total: int, latest_score: float, wording: Wording, epoch: int, quiet: bool) -> None:
         """A `total` of 0 has no end. `epoch` is the number of training images."""
-        self.shows_bar = sys.stdout.isatty()
-        self.lost_reader = False  # as when Ctrl-C also ends the `tee` behind the pipe
+        self._quiet = quiet or sys.stdout is None
+        self.shows_bar = not self._quiet and (sys.stdout.isatty() or "ipykernel" in sys.modules)
+        self.failure: OSError | None = None  # stdout is closed or full, as when Ctrl-C also ends a `tee` behind it
         self._total, self._latest_score, self._wording, self._epoch = total, latest_score, wording, epoch
         self._pace = self._loss = math.nan
         self._bar = tqdm(initial=done, total=total or None, disable=not self.shows_bar, file=sys.stdout)
@@ -68,8 +68,7 @@ class Progress:
 
     def _log(self, line: str) -> None:
         try:
-            if not self.shows_bar:
+            if not (self.shows_bar or self._quiet or self.failure):
                 print(line, flush=True)
-        except BrokenPipeError:
-            discard_stdout()
-            self.lost_reader = True
+        except OSError as error:
+            self.failure = error

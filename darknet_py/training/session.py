@@ -1,141 +1,155 @@
-"""A training run as the user meets it: progress, validation, checkpoints, and stopping safely."""
+"""A training run as the user meets it: built from a config, with progress, validation and checkpoints."""
 
-import filecmp
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import logging
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
-
-from ..data.datafile import DataFile
-from ..errors import DarknetError, warn
-from ..utils.files import writing
-from .checkpoints import Backup, State, read_state
+from ..cfg.graph import Graph
+from ..data.datafile import read_data_file
+from ..errors import counted, warn
+from ..nn.network import Network
+from .config import TrainConfig
+from .dataset import read_training_images
 from .distributed import ProcessGroup
-from .history import History, Record
+from .history import Record
 from .progress import CLASSIFIER_WORDING, DETECTOR_WORDING, Progress
-from .start import Start
+from .saver import Saver
+from .settings import tuned_for
+from .start import find_start
+from .stopping import StopRequest
 from .trainer import Trainer
-from .validation import Validation
+from .validation import read_validation
 
 _LEAST_ITERATIONS_BETWEEN_SCORES = 100
 
 
-@dataclass
+@dataclass(frozen=True)
+class TrainingRun:
+    """What `train` returns."""
+
+    weights: Path  # NAME_final.weights, or NAME_last.weights if the run was stopped
+    best_weights: Path | None  # with map=True
+    best_score: float | None  # their mAP@0.5, or top-1 accuracy
+    history: list[Record]  # one for each iteration, from before a resume too
+    seed: int
+    finished: bool  # whether it reached max_batches
+    signal: int = 0  # the one that stopped it
+    output_failed: bool = False  # stdout was closed or full, which stops a run too
+
+
 class Session:
-    trainer: Trainer
-    start: Start
-    data: DataFile
-    backup: Backup
-    processes: ProcessGroup
-    validation: Validation | None
-    report: Callable[[str], None]
+    """Every process has one. Only the main one prints, validates and saves."""
 
-    def __post_init__(self) -> None:
-        start, self._options = self.start, self.trainer.network.graph.training
-        self._wording = CLASSIFIER_WORDING if self.trainer.network.graph.is_classifier else DETECTOR_WORDING
-        self._csv = self.backup.path("history.csv")
+    def __init__(self, config: TrainConfig, graph: Graph, processes: ProcessGroup, stop: StopRequest) -> None:
+        self._config, self._options, self._processes, self._stop = config, graph.training, processes, stop
+        self._wording = CLASSIFIER_WORDING if graph.is_classifier else DETECTOR_WORDING
+        self._data = data = read_data_file(config.data)
+        self._note(graph.dialect_line)
+        self._start = start = find_start(graph, config.weights, config.clear, config.seed, processes)
+        self._dataset = read_training_images(data, graph)
+        self._note(f"Training on {self._dataset.summary}")
+        self._validation = read_validation(data, graph) if config.map and processes.is_main else None
+        if self._validation:
+            self._note(f"Validating on {self._validation.summary}")
+        self._trainer = Trainer(Network(graph, start.weights), self._dataset, processes, start.seed, config, stop)
         if start.state:
-            self.trainer.optimizer.restore(start.state.optimizer)
-            self._history = History(start.state.history)
-        else:
-            self._history = History.from_csv(self._csv, start.iteration) if start.iteration else History()
-        self._best_score = self._best_on_disk()
-        self._signal = 0
-        last = self.backup.path("last.weights")
-        if start.resumes and last.exists() and filecmp.cmp(start.resumes, last, shallow=False):
-            self.backup.adopt("last.weights", "ema.weights", "history.csv")
-        if self._best_score is not None:
-            self.backup.adopt("best.weights")
+            self._trainer.optimizer.restore(start.state.optimizer)
+        folder = Path(config.backup).expanduser() if config.backup else data.backup_folder()
+        self._saver = Saver(self._trainer, start, folder, folder if config.backup else Path(), self._wording)
 
-    def run(self) -> int:
-        """Returns the signal that stopped it, or 0."""
-        done, total = self.start.iteration, self._options.max_batches
-        with self._deferring_signals(), ExitStack() as stack:
-            progress = None
-            if self.processes.is_main:
-                epoch = len(self.trainer.images.dataset)
-                progress = Progress(done, total, self._history.latest("map"), self._wording, epoch)
-                stack.callback(progress.close)
-            for record in self.trainer.run(done, self._history.latest("average_loss")):
-                if progress:
-                    self._finish(record, progress)
-                if self.trainer.stopping and record.iteration != total:
-                    return self._signal or signal.SIGTERM
-        return 0
+    def run(self) -> TrainingRun:
+        processes, saver, total = self._processes, self._saver, self._options.max_batches
+        with (
+            saver.opened(processes.is_main),
+            self._stop.catching_signals(second_interrupts=processes.size == 1),
+            tuned_for(processes.device, self._config.precision),
+        ):
+            self._describe()
+            quiet, epoch = self._config.quiet or not processes.is_main, len(self._dataset)
+            progress = Progress(self._start.iteration, total, saver.history.latest("map"), self._wording, epoch, quiet)
+            records = self._trainer.run(self._start.iteration, saver.history.latest("average_loss"))
+            with closing(progress), closing(records):
+                for record in records:
+                    if processes.is_main:
+                        self._finish_iteration(record, progress)
+                    if self._trainer.stopping:
+                        break
+        return self._result(record.iteration == total, progress.failure)
 
-    def _finish(self, record: Record, progress: Progress) -> None:
-        iteration, total = record.iteration, self._options.max_batches
-        progress.iteration(record, self.trainer.network.header.seen)
-        if progress.lost_reader:
-            self.trainer.wants_to_stop = True
+    def _describe(self) -> None:
+        options, processes = self._options, self._processes
+        self._note(f"{self._start.story}. Seed {self._start.seed}.")
+        length = f"{options.max_batches:,} iterations" if options.max_batches else "Until Ctrl-C, iterations"
+        self._note(
+            f"{length} of {options.images} images in {options.subdivisions} parts, on {processes.size} x "
+            f"{processes.device.type} in {self._config.precision or 'fp32'}, saved in {self._saver.backup.folder}"
+        )
+
+    def _finish_iteration(self, record: Record, progress: Progress) -> None:
+        iteration, total, saver = record.iteration, self._options.max_batches, self._saver
+        progress.iteration(record, self._trainer.network.header.seen)
         labels = []
-        if self.validation and self._is_time_to_score(iteration, self.validation.epochs_between):
-            record = record._replace(map=self.validation.score(self.trainer.network))
-            if self._best_score is None or record.map >= self._best_score:
-                self._best_score = record.map
+        if self._validation and self._is_time_to_score(iteration, self._validation.epochs_between):
+            record = record._replace(map=self._validation.score(self._trainer.network))
+            if saver.best_score is None or record.map >= saver.best_score:
+                saver.best_score = record.map
                 labels.append("best")
             progress.score(record.map, "best" in labels)
-        self._history.append(record)
-        if iteration % (self.data.saveweights or (1000 if total < 10000 else 10000)) == 0:
+        saver.history.append(record)
+        period = self._config.save_weights or self._data.saveweights or (1000 if total < 10000 else 10000)
+        if iteration % period == 0:
             labels.append(str(iteration))
         if iteration == total:
             labels.append("final")
-        if labels or self.trainer.stopping or iteration % self.data.savelast == 0:
-            self._save(iteration, ["last", *labels], quietly=progress.shows_bar and iteration != total)
+        is_saved = bool(labels) or iteration % self._data.savelast == 0
+        if is_saved:
+            self._save(labels, quietly=progress.shows_bar and iteration != total)
+        ends_here = True  # unless the callback returns
+        try:
+            if (self._config.callback and self._config.callback(record) is False) or progress.failure:
+                self._stop.ask()
+            self._trainer.stopping |= self._processes.size == 1 and self._stop.is_asked()  # nobody else must agree
+            ends_here = self._trainer.stopping
+        finally:
+            if ends_here and not is_saved:
+                self._save([], quietly=False)
 
     def _is_time_to_score(self, iteration: int, epochs_between: int) -> bool:
-        epochs = epochs_between * len(self.trainer.images.dataset) // self._options.images
+        epochs = epochs_between * len(self._dataset) // self._options.images
         period = max(_LEAST_ITERATIONS_BETWEEN_SCORES, epochs)
         since_first = iteration - max(period, self._options.burn_in)
         return iteration == self._options.max_batches or (since_first >= 0 and since_first % period == 0)
 
-    def _save(self, iteration: int, labels: list[str], quietly: bool) -> None:
-        network, optimizer = self.trainer.network, self.trainer.optimizer
-        weights = network.weights()
-        if not all(np.isfinite(values).all() for arrays in weights.layers for values in arrays.values()):
-            raise self.trainer.divergence(iteration)
-        state = State(self.start.seed, iteration, self._history.table(), optimizer.state())
-        for path in self.backup.save(labels, weights, state):
+    def _save(self, labels: list[str], quietly: bool) -> None:
+        for path in self._saver.save(["last", *labels]):
             if not quietly:
-                self.report(f"Saving weights to {path}")
-        if optimizer.averages:
-            self.backup.save(["ema"], optimizer.averaged(weights), None)
-        self.backup.keep_earlier(self._csv)
-        self._history.save_csv(self._csv)
-        while self.backup.moved:
-            self.report(f"An earlier run's file is now {self.backup.moved.pop(0)}")
-        chart = self._history.chart(
-            self.backup.name, self._options.max_batches, self._options.max_chart_loss, self._wording.chart_label
+                self._note(f"Saving weights to {path}")
+        while self._saver.backup.moved:
+            self._note(f"An earlier run's file is now {self._saver.backup.moved.pop(0)}")
+
+    def _result(self, finished: bool, output_failure: OSError | None) -> TrainingRun:
+        saver = self._saver
+        weights = saver.backup.path("final.weights" if finished else "last.weights")
+        if unreadable := self._trainer.images.unreadable:
+            warn(f"Training went without {counted(len(unreadable), 'unreadable image')}. `check` lists them.")
+        if not finished:
+            why = f", since stdout cannot be written ({output_failure.strerror})" if output_failure else ""
+            self._note(f"Stopped{why}. To resume, train again with {weights} as WEIGHTS, and without -clear.")
+        best = None if saver.best_score is None else saver.backup.path("best.weights")
+        history = [Record(int(row[0]), *row[1:]) for row in saver.history.table().tolist()]
+        return TrainingRun(
+            weights,
+            best,
+            saver.best_score,
+            history,
+            self._start.seed,
+            finished,
+            self._stop.signal,
+            bool(output_failure),
         )
-        try:
-            for name in ("chart.png", f"chart_{self.backup.name}.png"):
-                with writing(name) as file:
-                    file.write(chart)
-        except DarknetError as error:  # a chart is not worth a run
-            warn(str(error))
 
-    def _best_on_disk(self) -> float | None:
-        """The score of the _best weights, if this run saved them before it was resumed."""
-        path = self.backup.path("best.weights")
-        state = read_state(path) if self.start.iteration and path.exists() else None
-        return History(state.history).latest("map") if state and state.seed == self.start.seed else None
-
-    @contextmanager
-    def _deferring_signals(self) -> Iterator[None]:
-        """Stop at the end of an iteration, when the weights are whole. A second Ctrl-C stops at once."""
-
-        def ask_to_stop(number: int, _: object) -> None:
-            if self._signal == number == signal.SIGINT and self.processes.size == 1:
-                raise KeyboardInterrupt
-            self._signal, self.trainer.wants_to_stop = number, True
-
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, ask_to_stop) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+    def _note(self, message: str) -> None:
+        if self._processes.is_main:
+            with suppress(OSError):  # the terminal may be gone, which must not keep the run from saving
+                logging.getLogger(__name__).info(message)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 
 import numpy as np
@@ -17,13 +17,17 @@ from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
 from ..errors import DarknetError, is_out_of_memory, needing_extra
 from ..nn.network import Network
+from .config import TrainConfig
 from .distributed import ProcessGroup
+from .extra_loss import ExtraLossTerm
 from .feed import Batches, Feed
 from .history import Record
 from .memory import MemoryPlan
 from .optimizer import Optimizer, frozen_layers
 from .replay import PassReplayer
 from .schedule import DROPOUT, RATE, ClassifierSizes, Sizes, learning_rate
+from .settings import keeping_random_state, seed_torch
+from .stopping import StopRequest
 
 
 class Trainer:
@@ -33,23 +37,24 @@ class Trainer:
         dataset: Dataset | ClassifiedImages,
         processes: ProcessGroup,
         seed: int,
-        bf16: bool = False,
-        cache_bytes: int | None = None,
+        config: TrainConfig,
+        stop: StopRequest,
     ) -> None:
-        graph = network.graph
+        graph, bf16 = network.graph, config.precision == "bf16"
         self.network = network.to(processes.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         for layer in frozen_layers(network):
             layer.eval().requires_grad_(False)
         self.loss = DarknetLoss(network)
         self.optimizer = Optimizer(network)
-        self.wants_to_stop = False  # set at any time; all processes agree on `stopping` by the iteration's end
-        self.stopping = False
+        self.stopping = False  # whether any process was asked to stop; they all agree on it at an iteration's end
+        self._stop = stop
+        self._extra_loss = config.extra_loss and ExtraLossTerm(network, config.extra_loss)
         self._options, self._processes, self._seed, self._bf16 = graph.training, processes, seed, bf16
         sizes = (ClassifierSizes if graph.is_classifier else Sizes)(graph, seed)
         self._passes = processes.passes(self._options)
         self._memory = MemoryPlan(graph, sizes.largest, processes.device, len(self._passes[0]), 2 if bf16 else 4)
         self._memory.check()
-        budget = self._memory.cache_bytes() // processes.size if cache_bytes is None else cache_bytes
+        budget = self._memory.cache_bytes() // processes.size if config.cache is None else config.cache << 20
         self.images = ImageCache(dataset, graph.input.channels, budget)
         pool = PixelPool(processes.device, self._memory.pool_bytes(), self.images.keeps)
         self._feed = Feed(graph, self.images, pool, sizes, seed)
@@ -67,10 +72,10 @@ class Trainer:
         self._feed.augment_kernel = augment_kernel
         if not self._processes.splits_minibatches(self._options):
             fuse_normalization(self.network)
-        if self._processes.size == 1 and self._processes.device.type == "cuda":
+        if self._processes.size == 1 and self._processes.device.type == "cuda" and not self._extra_loss:
             self._replayer = PassReplayer(self.network.parameters(), self._processes.device)
 
-    def run(self, done: int, average_loss: float = math.nan) -> Iterator[Record]:
+    def run(self, done: int, average_loss: float = math.nan) -> Generator[Record, None, None]:
         """The iterations after `done`, up to max_batches."""
         iterations = range(done + 1, self._options.last_iteration + 1)
         batches = self._feed.batches(iterations, self._passes)
@@ -107,12 +112,10 @@ class Trainer:
         """Sum the gradients of this process's passes. Returns the batch's loss, IoU, objectness and recall."""
         device, minibatch = self._processes.device, self._options.minibatch
         sums = torch.zeros(6, device=device)
-        with self._processes.merging_statistics(self.loss):
+        with self._processes.merging_statistics(self.loss), keeping_random_state(device):
             for places in self._passes:
                 images, truths = batches.take()
-                _seed_torch(
-                    int(np.random.default_rng([self._seed, iteration, DROPOUT, places[0]]).integers(2**62)), device
-                )
+                seed_torch(np.random.default_rng([self._seed, iteration, DROPOUT, places[0]]), device)
                 seen = self.network.header.seen + (places[0] // minibatch + 1) * minibatch
                 run = partial(self._pass, seen=seen, done=iteration - 1)
                 with self._processes.sharing_gradients(self._wrapped, now=places is self._passes[-1]):
@@ -121,7 +124,7 @@ class Trainer:
                     else:
                         sums[:5] += run(images, truths)
         batches.prepare_next()  # while a GPU is still busy with the last pass
-        sums[5] = self.wants_to_stop
+        sums[5] = self._stop.is_asked()
         batch_loss, *weighted, assigned, stop_votes = self._processes.total(sums).tolist()
         self.stopping = stop_votes > 0
         return [batch_loss, *(value / max(1, assigned) if self.loss.statistics else math.nan for value in weighted)]
@@ -130,7 +133,8 @@ class Trainer:
         """Its share of the loss; the sums of IoU, objectness and recall; and how many boxes those are over."""
         with torch.autocast(self._processes.device.type, torch.bfloat16, enabled=self._bf16, cache_enabled=False):
             loss = self._wrapped(images, truths, seen, done)
-        loss.backward()
+            total = loss + self._extra_loss(images) if self._extra_loss else loss
+        total.backward()
         figures = images.new_zeros(5)
         figures[0] = loss.detach() * len(images) / self._options.images
         for head in self.loss.statistics:
@@ -143,10 +147,3 @@ class Trainer:
             spec = layer.spec
             if self._options.minibatch * spec.shape.size == spec.shape.channels:
                 raise spec.problem("batch norm needs more than one image at once here. Lower --subdivisions.")
-
-
-def _seed_torch(seed: int, device: torch.device) -> None:
-    """torch.manual_seed formats a stack trace for each kind of device that is not in use."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)

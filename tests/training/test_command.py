@@ -119,8 +119,8 @@ def test_a_minibatch_that_does_not_fit(train, monkeypatch):
 
 def test_a_damaged_image_is_named_and_training_goes_on(train):
     Path("images/train-2.jpg").write_text("")
-    err = train("--seed", 1, fails=True)
-    assert err.count("train-2.jpg") == 1 and "finished without 1 unreadable" in err
+    err = train("--seed", 1)
+    assert err.count("train-2.jpg") == 1 and "went without 1 unreadable" in err
     assert "net_final.weights" in weights_files()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from darknet_py.training.distributed import RENDEZVOUS_VARIABLE
+from darknet_py.training.distributed import STORE_VARIABLE
 
 from ..support import write_model
 from ..training_project import floats, training_cfg
@@ -77,7 +77,7 @@ assert not any("gloo" in name.read_text() for name in pathlib.Path("/proc/self/t
     shared = os.environ | {
         "GLOO_SOCKET_IFNAME": "lo",
         "WORLD_SIZE": "2",
-        RENDEZVOUS_VARIABLE: Path("store").absolute().as_uri(),
+        STORE_VARIABLE: str(Path("a store").absolute()),
     }
     workers = [subprocess.Popen([sys.executable, "-c", script], env=shared | {"RANK": rank}) for rank in "01"]
     assert [worker.wait(120) for worker in workers] == [0, 0]

@@ -1,0 +1,83 @@
+"""Everything that decides a training run, in one object. The `train` command has an option for most fields."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+from ..cfg.graph import Graph, read_graph
+from ..cfg.trainable import layer_problems
+from ..cfg.training import check_schedule
+from ..errors import DarknetError
+from ..utils.files import StrPath
+
+if TYPE_CHECKING:
+    import torch
+
+    from .history import Record
+
+PRECISIONS = ("fp32", "bf16")
+Callback = Callable[["Record"], object]
+ExtraLoss = Callable[["torch.Tensor", "list[torch.Tensor]"], "torch.Tensor"]
+_LEAST_VALUES = {"seed": 0, "cache": 0, "batch": 1, "subdivisions": 1, "max_batches": 1, "save_weights": 1}
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    data: StrPath
+    cfg: StrPath
+    weights: StrPath | None = None  # a backbone, a trained net or a checkpoint; None starts from random weights
+
+    map: bool = False  # validate as it goes, and keep the best weights
+    clear: bool = False  # count iterations from 0, whatever the weights have seen
+    seed: int | None = None
+    dialect: str | None = None
+
+    # In place of the values in the cfg's [net] section.
+    batch: int | None = None
+    subdivisions: int | None = None
+    max_batches: int | None = None
+    learning_rate: float | None = None
+    size: int | tuple[int, int] | None = None  # (width, height)
+    net_keys: Mapping[str, object] = field(default_factory=dict)  # any others, such as {"steps": "400,450"}
+
+    device: "str | torch.device | None" = None
+    gpus: Sequence[int] | None = None
+    precision: str | None = None
+    cache: int | None = None  # megabytes for decoded images
+
+    backup: StrPath | None = None  # in place of the .data file's folder; the charts then go there too
+    save_weights: int | None = None  # in place of the .data file's saveweights=
+    quiet: bool = False  # print no progress
+
+    # Gets each iteration's Record. If it returns False, the run saves and stops.
+    callback: Callback | None = None
+    # Gets a minibatch's images and the tensors that the heads read. Returns a scalar, which is minimised along with
+    # Darknet's loss for one image.
+    extra_loss: ExtraLoss | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in _LEAST_VALUES.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+                raise DarknetError(f"{name}={value!r} is not possible. Give a whole number of at least {least}.")
+        if self.precision not in (None, *PRECISIONS):
+            raise DarknetError(f"Training has no precision {self.precision!r}. Choose from: {', '.join(PRECISIONS)}.")
+        if self.gpus is not None and not (isinstance(self.gpus, list | tuple | range) and _are_different(self.gpus)):
+            raise DarknetError(f"gpus={self.gpus!r} is not a list of different GPU numbers, such as [0, 1].")
+
+    def read_graph(self) -> Graph:
+        """The cfg with this run's values in it. Raises if it cannot be trained."""
+        size = (self.size, self.size) if isinstance(self.size, int) else self.size
+        graph = read_graph(self.cfg, self.weights, dialect=self.dialect, size=size)
+        values = {name: getattr(self, name) for name in ("batch", "subdivisions", "max_batches", "learning_rate")}
+        values = {**self.net_keys, **{name: value for name, value in values.items() if value is not None}}
+        graph = graph.with_net_keys(**values)
+        check_schedule(graph.training, graph.is_classifier)
+        for problem in layer_problems(graph):
+            raise problem
+        return graph
+
+
+def _are_different(numbers: Sequence[int]) -> bool:
+    return all(isinstance(number, int) for number in numbers) and len(set(numbers)) == len(numbers)

@@ -1,0 +1,125 @@
+"""Starts one process for each GPU of this machine. The caller's process only listens to them.
+
+They send it their notes, warnings, records and results, so the caller's logging and callback work as with one process.
+"""
+
+import logging
+import os
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import torch
+
+from ..errors import DarknetError, warn
+from .config import TrainConfig
+from .distributed import STORE_VARIABLE
+from .session import TrainingRun
+from .stopping import StopRequest
+
+Work = Callable[[TrainConfig, StopRequest], TrainingRun]
+_GRACE_SECONDS = 60
+_POLL_SECONDS = 0.1
+_notes = logging.getLogger(__name__)
+
+
+def launch(work: Work, config: TrainConfig) -> TrainingRun:
+    context, stop, count = get_context("spawn"), StopRequest(), len(config.gpus or ())
+    workers: dict[Any, BaseProcess] = {}  # by our end of the pipe to each, in order of rank
+    with tempfile.TemporaryDirectory() as folder, stop.catching_signals(second_interrupts=False):
+        try:
+            for rank in range(count):
+                environment = {"WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": rank, STORE_VARIABLE: f"{folder}/store"}
+                ours, theirs = context.Pipe()
+                arguments = work, replace(config, callback=None), environment, theirs
+                worker = context.Process(target=_work, args=arguments)
+                worker.start()
+                workers[ours] = worker
+                theirs.close()
+            run = _listen(workers, config, stop)
+        finally:
+            for worker in workers.values():
+                worker.kill()
+                worker.join()
+    return replace(run, signal=stop.signal or run.signal)
+
+
+def _listen(workers: dict[Any, BaseProcess], config: TrainConfig, stop: StopRequest) -> TrainingRun:
+    """Until all have ended. Returns the main process's result, or raises the first error."""
+    running, main, result = list(workers), next(iter(workers)), None
+    errors: list[Exception] = []
+    deadline, has_told = float("inf"), False
+    while running and time.monotonic() < deadline and not (errors and main not in running):
+        if stop.is_asked() and not has_told and main in running:
+            with suppress(ConnectionError):
+                main.send("stop")  # not a signal, which on Windows would end it before it has saved
+            has_told = True
+        for pipe in wait(running, _POLL_SECONDS):
+            try:
+                kind, content = pipe.recv()  # type: ignore[union-attr]
+            except (EOFError, ConnectionError):
+                running.remove(pipe)
+                workers[pipe].join()
+                if status := workers[pipe].exitcode:  # the main process may still be saving, but could wait for ever
+                    errors.append(DarknetError(f"One of the training processes ended with status {status}."))
+                    deadline = time.monotonic() + _GRACE_SECONDS
+                continue
+            try:
+                if kind == "note":
+                    _notes.info(content)
+                elif kind == "warning":
+                    warn(content)
+                elif kind == "error":
+                    errors.insert(0, DarknetError(content))
+                elif kind == "result" and pipe is main:
+                    result = content
+                elif kind == "record" and config.callback and not stop.is_asked() and config.callback(content) is False:
+                    stop.ask()
+            except Exception as error:  # the caller's own, which is raised once the run has saved
+                errors.append(error)
+                stop.ask()
+    if errors:
+        raise errors[0]
+    assert isinstance(result, TrainingRun)
+    return result
+
+
+class _NoteSender(logging.Handler):
+    def __init__(self, send: Callable[[object], None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(record.getMessage())
+
+
+def _work(work: Work, config: TrainConfig, environment: dict[str, object], pipe: Connection) -> None:
+    lock = threading.Lock()  # the threads that read images may warn too
+
+    def send(kind: str, content: object) -> None:
+        with lock, suppress(ConnectionError):
+            pipe.send((kind, content))
+
+    os.environ.update({name: str(value) for name, value in environment.items()})
+    torch.set_num_threads(max(1, torch.get_num_threads() // len(config.gpus or ())))
+    notes = logging.getLogger("darknet_py")
+    notes.handlers, notes.propagate = [_NoteSender(partial(send, "note"))], False
+    notes.setLevel(logging.INFO)
+    warnings.showwarning = lambda message, *_, **__: send("warning", str(message))
+    try:
+        # The pipe has something to read if the caller asks to stop, and also if the caller has died.
+        send("result", work(replace(config, callback=partial(send, "record")), StopRequest(pipe.poll)))
+    except DarknetError as error:
+        send("error", str(error))
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
