@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..utils.namespace import array_namespace
+from .boxes import iou
 
 Indices = NDArray[np.intp]
 _FEW = 128  # boxes, among which every pair is looked at
@@ -79,12 +80,3 @@ def _nearby_pairs(boxes: NDArray[Any], groups: NDArray[Any], threshold: float) -
     is_near = (first < second) & (abs(y[second] - y[:settled].repeat(counts)) <= reach_y[:settled].repeat(counts))
     near = np.flatnonzero(is_near)
     return settled, first[near], second[near]
-
-
-def iou(a: NDArray[Any], b: NDArray[Any], power: float | None) -> NDArray[Any]:
-    """Until boxes.py takes NumPy arrays."""
-    import torch
-
-    from . import boxes
-
-    return boxes.iou(torch.from_numpy(a), torch.from_numpy(b), power).numpy()
