@@ -2,17 +2,16 @@
 
 import io
 import os
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
-from ..errors import DarknetError
+from ..errors import DarknetError, warn
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath, reading
+from . import jpeg
+from .pillow import MODES, convert, explaining_decode_errors, orientation, upright_pixels
 
 
 @runtime_checkable
@@ -26,17 +25,7 @@ class TensorLike(Protocol):
 Encoded = bytes | bytearray | memoryview  # the content of an image file
 ImageLike = StrPath | Encoded | IO[bytes] | Image.Image | Pixels | TensorLike
 
-_STRIP_PIXELS = 1 << 21
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_TURNS = {  # by EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_DARK = 64  # of 255
 
 
 def to_pixels(source: ImageLike, channels: int) -> Pixels:
@@ -49,8 +38,8 @@ def to_pixels(source: ImageLike, channels: int) -> Pixels:
     if isinstance(source, Encoded):
         return _decode(io.BytesIO(source), channels, "The data")
     if isinstance(source, Image.Image):
-        with _decoding("The PIL image"):
-            return _upright_pixels(source, channels, "The PIL image")
+        with explaining_decode_errors("The PIL image"):
+            return upright_pixels(source, channels, "The PIL image")
     if isinstance(source, TensorLike):
         return _from_tensor(source, channels)
     if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
@@ -61,9 +50,69 @@ def to_pixels(source: ImageLike, channels: int) -> Pixels:
     )
 
 
-def _decode(file: IO[bytes], channels: int, name: str) -> Pixels:
-    with _decoding(name):
-        return _upright_pixels(Image.open(file), channels, name)
+def upright_size(path: StrPath) -> tuple[int, int]:
+    """Width and height, without decoding a JPEG."""
+    with reading(path) as file, explaining_decode_errors(path):
+        image = _open(file)
+        if image.format in ("TIFF", "PNG"):  # Pillow turns a TIFF as it loads it, and a PNG's EXIF may come last
+            image.load()
+        return (image.height, image.width) if orientation(image) >= 5 else image.size
+
+
+def require_decodable(path: StrPath) -> None:
+    """Raises and warns as to_pixels would, but sooner: a JPEG is decoded to an eighth of its size."""
+    with reading(path) as file:
+        _decode(file, 1, str(path), is_draft=True)
+
+
+def _decode(file: IO[bytes], channels: int, name: str, is_draft: bool = False) -> Pixels:
+    with explaining_decode_errors(name):
+        file = file if getattr(file, "seekable", bool)() else io.BytesIO(file.read())
+        image = _open(file)
+        if image.format in ("JPEG", "MPO"):  # MPO is a JPEG with previews or depth maps after it
+            return _decode_jpeg(image, file, channels, name, is_draft)
+        if getattr(image, "is_animated", False) and image.format != "PSD":  # there, the frames are layers
+            warn(f"{name}: only the first of its pages or frames is read. Save each as an image, or all as a video.")
+        has_16_bits = image.mode.startswith("I") or any(";16" in str(tile[3]) for tile in image.tile or ())
+        pixels = upright_pixels(image, channels, name)
+    if has_16_bits and (brightest := int(pixels[:, :, :3].max())) < _DARK:
+        warn(
+            f"{name}: it uses at most {8 + brightest.bit_length()} of its 16 bits, so the net sees it nearly black, as "
+            "Darknet does. Scale its values to the full range, or save it with 8 bits."
+        )
+    return pixels
+
+
+def _open(file: IO[bytes]) -> ImageFile.ImageFile:
+    try:
+        image = Image.open(file)
+    except UnidentifiedImageError:  # it may be HEIC, whose decoder is loaded only when it is needed
+        from pillow_heif import register_heif_opener
+
+        register_heif_opener()
+        image = Image.open(file)
+    image.info.pop("xmp", None)  # or Pillow would turn a TIFF by it
+    return image
+
+
+def _decode_jpeg(image: Image.Image, file: IO[bytes], channels: int, name: str, is_draft: bool) -> Pixels:
+    def content() -> bytes:
+        file.seek(0)
+        return file.read()
+
+    if is_draft:
+        image.draft(None, (1, 1))
+    elif image.mode == MODES.get(channels) and orientation(image) == 1:
+        pixels = jpeg.decode_directly(content(), image.mode)
+        if pixels is not None:
+            return pixels
+    try:
+        image.load()
+    except OSError:
+        if not (whole := jpeg.completed(content())):
+            raise
+        image = Image.open(io.BytesIO(whole))
+    return upright_pixels(image, channels, name)
 
 
 def _from_tensor(tensor: Any, channels: int) -> Pixels:
@@ -71,7 +120,7 @@ def _from_tensor(tensor: Any, channels: int) -> Pixels:
     if str(tensor.dtype) != "torch.uint8":
         raise DarknetError(f"A tensor of {tensor.dtype} is not an image. Give uint8 values, from 0 to 255.")
     array = tensor.detach().cpu().numpy()
-    counts = (channels, *_MODES)
+    counts = (channels, *MODES)
     if array.ndim == 3 and (array.shape[0] == channels or (array.shape[0] in counts and array.shape[2] not in counts)):
         array = np.ascontiguousarray(array.transpose(1, 2, 0))  # (C, H, W) -> (H, W, C)
     return _from_array(array, channels)
@@ -79,92 +128,11 @@ def _from_tensor(tensor: Any, channels: int) -> Pixels:
 
 def _from_array(source: Pixels, channels: int) -> Pixels:
     pixels = source[:, :, None] if source.ndim == 2 else source
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (channels, *_MODES):
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or not pixels.size or pixels.shape[2] not in (channels, *MODES):
         raise DarknetError(
             f"An array of {source.dtype} with shape {source.shape} is not an image. "
             f"Give uint8 values, height x width x {channels}, and several images as a list."
         )
     if pixels.shape[2] == channels:
         return pixels
-    return _convert(Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels), channels, "The array")
-
-
-def upright_size(path: StrPath) -> tuple[int, int]:
-    """Width and height, without decoding a JPEG."""
-    with _opened(path) as image:
-        if image.format == "TIFF":  # Pillow turns these itself as it loads them
-            image.load()
-        return (image.height, image.width) if _orientation(image) >= 5 else image.size
-
-
-def require_decodable(path: StrPath) -> None:
-    """Raises as to_pixels would, but sooner: a JPEG is decoded to an eighth of its size."""
-    with _opened(path) as image:
-        image.draft(None, (1, 1))
-        _upright_pixels(image, 1, str(path))
-
-
-def _upright_pixels(image: Image.Image, channels: int, name: str) -> Pixels:
-    image.load()
-    if (turn := _TURNS.get(_orientation(image))) is not None:
-        stored_as, image = image.format, image.transpose(turn)
-        image.format = stored_as
-    return _convert(image, channels, name)
-
-
-def _orientation(image: Image.Image) -> int:
-    """ImageOps.exif_transpose also rewrites the other tags, and fails on photos that have odd ones."""
-    with suppress(SyntaxError, struct.error):  # viewers ignore broken EXIF data too
-        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
-            return int(orientation)
-    return 1
-
-
-@contextmanager
-def _opened(path: StrPath) -> Iterator[Image.Image]:
-    with reading(path) as file, _decoding(path):
-        yield Image.open(file)
-
-
-@contextmanager
-def _decoding(name: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except DarknetError:
-        raise
-    except UnidentifiedImageError:
-        raise DarknetError(f"{name}: this is not an image in a known format. Save it as JPEG or PNG.") from None
-    except Image.DecompressionBombError as error:
-        raise DarknetError(f"{name}: {str(error).partition(', could')[0]}. Scale it down or cut it up.") from None
-    except MemoryError:
-        raise DarknetError(f"{name}: there is not enough memory to decode it. Scale it down or cut it up.") from None
-    except Exception as error:  # Pillow's decoders raise many types on damaged data
-        raise DarknetError(f"{name}: the image is damaged ({error}). Copy or export it again.") from error
-
-
-def _convert(image: Image.Image, channels: int, name: str) -> Pixels:
-    if channels not in _MODES:
-        raise DarknetError(f"{name}: cannot be given {channels} channels. Pass Detector an array that has them.")
-    if not (image.width and image.height):
-        raise DarknetError(f"{name}: it has no pixels. Check how it was cropped.")
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):  # Pillow would clip these at 255
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise DarknetError(f"{name}: 32-bit samples have no fixed white. Save it with 8 or 16 bits a sample.")
-    elif image.mode == "P":  # the only way that Pillow drops a palette's transparency without a warning
-        image = image.convert("RGBA")
-    elif image.mode == "LAB":  # Pillow cannot take it straight to grey
-        image = image.convert("RGB")
-    if image.mode != _MODES[channels]:
-        image = image.convert(_MODES[channels])
-    return _array(image, channels)
-
-
-def _array(image: Image.Image, channels: int) -> Pixels:
-    """In strips, as np.asarray holds two whole copies at once."""
-    pixels = np.empty((image.height, image.width, channels), np.uint8)
-    rows = max(1, _STRIP_PIXELS // image.width)
-    for top in range(0, image.height, rows):
-        strip = image if rows >= image.height else image.crop((0, top, image.width, min(top + rows, image.height)))
-        pixels[top : top + rows] = np.asarray(strip).reshape(-1, image.width, channels)
-    return pixels
+    return convert(Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels), channels, "The array")

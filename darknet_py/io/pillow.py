@@ -1,0 +1,86 @@
+"""From a PIL image in any mode and orientation to an upright H×W×C uint8 array."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from ..errors import DarknetError
+from ..utils.arrays import Pixels
+from ..utils.files import StrPath
+
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
+_STRIP_PIXELS = 1 << 21
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def upright_pixels(image: Image.Image, channels: int, name: str) -> Pixels:
+    image.load()
+    if (turn := _TURNS.get(orientation(image))) is not None:
+        stored_as, image = image.format, image.transpose(turn)
+        image.format = stored_as
+    return convert(image, channels, name)
+
+
+def orientation(image: Image.Image) -> int:
+    """From EXIF alone, as in OpenCV and Darknet. Pillow's `getexif` would also follow XMP, and labels would miss."""
+    exif = Image.Exif()
+    with suppress(SyntaxError, ValueError, struct.error):  # viewers ignore broken EXIF data too
+        exif.load(image.info.get("exif") or b"")
+        if (number := exif.get(ExifTags.Base.Orientation)) in _TURNS:
+            return int(number)
+    return 1
+
+
+@contextmanager
+def explaining_decode_errors(name: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except DarknetError:
+        raise
+    except UnidentifiedImageError:
+        raise DarknetError(f"{name}: this is not an image in a known format. Save it as JPEG or PNG.") from None
+    except Image.DecompressionBombError as error:
+        raise DarknetError(f"{name}: {str(error).partition(', could')[0]}. Scale it down or cut it up.") from None
+    except MemoryError:
+        raise DarknetError(f"{name}: there is not enough memory to decode it. Scale it down or cut it up.") from None
+    except Exception as error:  # Pillow's decoders raise many types on damaged data
+        raise DarknetError(f"{name}: the image is damaged ({error}). Copy or export it again.") from error
+
+
+def convert(image: Image.Image, channels: int, name: str) -> Pixels:
+    if channels not in MODES:
+        raise DarknetError(f"{name}: cannot be given {channels} channels. Pass Detector an array that has them.")
+    if not (image.width and image.height):
+        raise DarknetError(f"{name}: it has no pixels. Check how it was cropped.")
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):  # Pillow would clip these at 255
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise DarknetError(f"{name}: 32-bit samples have no fixed white. Save it with 8 or 16 bits a sample.")
+    elif image.mode == "P":  # the only way that Pillow drops a palette's transparency without a warning
+        image = image.convert("RGBA")
+    elif image.mode == "LAB":  # Pillow cannot take it straight to grey
+        image = image.convert("RGB")
+    if image.mode != MODES[channels]:
+        image = image.convert(MODES[channels])
+    return _array(image, channels)
+
+
+def _array(image: Image.Image, channels: int) -> Pixels:
+    """In strips, as np.asarray holds two whole copies at once."""
+    pixels = np.empty((image.height, image.width, channels), np.uint8)
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image if rows >= image.height else image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.asarray(strip).reshape(-1, image.width, channels)
+    return pixels
