@@ -1,16 +1,31 @@
 """How the package tells users of a problem with their input."""
 
 import difflib
+import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # part of the spelling in Persian and Indic scripts
+_URL = re.compile(
+    r"""
+    \b(?P<scheme>[a-z][a-z0-9+]{1,15}):(?P<slashes>[/\\]+)  # pathlib leaves one slash, or on Windows a backslash
+    (?P<rest>
+        ([^\s:/@]{0,100}:(?![0-9]+[\s/:'"]|\s)[^@\n]{0,100}@)?  # a user and a password, which may hold spaces
+        \S+?
+    )
+    (?=['"]?[.,:;)]?(\s|$))  # what follows belongs to the sentence
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class DarknetError(Exception):
     """A problem that the user can mend. The message names the file, the place in it and the remedy."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_passwords(str(message)))
 
 
 class DarknetWarning(UserWarning):
@@ -29,8 +44,31 @@ def warn(message: str) -> None:
 
 
 def printable(text: object) -> str:
-    """Escape control characters, so that a file's content cannot drive the terminal or forge a line."""
-    return "".join(char if char.isprintable() or _is_spacing(char) else ascii(char)[1:-1] for char in str(text))
+    """Without passwords, and with control characters escaped, so that a file cannot drive the terminal."""
+    safe = without_passwords(str(text))
+    if safe.isprintable():
+        return safe
+    return "".join(char if char.isprintable() or _is_spacing(char) else ascii(char)[1:-1] for char in safe)
+
+
+def without_passwords(text: str) -> str:
+    """Cut each URL that may hold a secret down to its host. Every error, warning and note passes through here."""
+
+    def masked(url: re.Match[str]) -> str:
+        is_stream = url["slashes"] == "//" and url["scheme"].lower() not in ("http", "https", "file")
+        has_secret = re.search(r"[@?=]|^[^/]*:(?![0-9]+(/|$))", url["rest"])  # a login, a query, or a colon but no port
+        is_masked = re.fullmatch(r"[^/@?=]*/\.\.\./[\w.-]+", url["rest"])
+        return url_origin(url["scheme"], url["rest"]) if (is_stream or has_secret) and not is_masked else url[0]
+
+    return _URL.sub(masked, text) if ":/" in text or ":\\" in text else text
+
+
+def url_origin(scheme: str, rest: str) -> str:
+    """Only the scheme and the host of `scheme://rest`, since cameras take passwords in the path and the query too."""
+    authority, *after = re.split(r"[/\\?#]", rest, maxsplit=1)
+    host = authority.rpartition("@")[2]
+    is_host = re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(:[0-9]+)?", host) and "@" not in "".join(after)
+    return f"{scheme}://{host if is_host else '...'}"  # with a slash in the password, that is no host
 
 
 def _is_spacing(char: str) -> bool:
@@ -43,6 +81,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def quoted(text: str) -> str:
     """A user's text for a message, cut short if it is long."""
+    text = without_passwords(text)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
@@ -58,9 +97,20 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        packages = " ".join(_packages_of(extra)) or error.name
         raise DarknetError(
-            f"{purpose} needs the package {error.name}. In darknet_py's folder, run: pip install '.[{extra}]'"
+            f"{purpose} needs {error.name}, from darknet_py's extra `{extra}`. Run: pip install {packages}"
         ) from error
+
+
+def _packages_of(extra: str) -> list[str]:
+    """Read from the installed package, and quoted for a shell. Naming them works however we were installed."""
+    from importlib import metadata
+
+    with suppress(metadata.PackageNotFoundError):
+        requirements = (line.partition(";") for line in metadata.requires("darknet_py") or ())
+        return [f'"{package.strip()}"' for package, _, condition in requirements if f'extra == "{extra}"' in condition]
+    return []
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable
-from ..io.video.sources import without_passwords
+from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable, without_passwords
 from ..utils.files import discard_stdout
 from . import accuracy, anchors, bench, check, classify, darknet, detect, export, info, new, pull, train, verify
 from . import map as map_command

@@ -15,10 +15,11 @@ from io import BufferedReader
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import DarknetError
+from ..errors import DarknetError, url_origin
 
 StrPath = str | os.PathLike[str]
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
+URL = re.compile(r"\s*([a-z][a-z0-9+]+):/+(.*)", re.IGNORECASE | re.DOTALL)  # one letter would be a drive
 _SMALL_FILE = 1 << 16
 _HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"  # machines may share a folder, but not their process ids
 _PART_NAME = re.compile(r"\.((?P<host>[0-9a-f]{8})-(?P<pid>[0-9]{1,9})-)?[0-9a-f]{12}\.part")
@@ -30,8 +31,10 @@ def reading(path: StrPath) -> Iterator[BufferedReader]:
     try:
         with open(path, "rb") as file:
             yield file
-    except OSError as error:
-        raise DarknetError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from error
+    except OSError as error:  # it is not chained, since it quotes the path, which may hold a password
+        if url := URL.fullmatch(os.fspath(path)):
+            raise DarknetError(f"{url_origin(*url.groups())}: a URL cannot be read here. Download the file.") from None
+        raise DarknetError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from None
 
 
 def read_text(path: StrPath, kind: str, max_megabytes: int, errors: str = "replace") -> str:

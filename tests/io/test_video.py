@@ -172,7 +172,7 @@ def test_bad_targets(blind, tmp_path):
 def test_a_missing_extra(blind, monkeypatch):
     monkeypatch.delitem(sys.modules, "darknet_py.io.video.reader", raising=False)
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(DarknetError, match=r"pip install '\.\[video\]'"):
+    with pytest.raises(DarknetError, match=r'extra `video`. Run: pip install "?av'):
         frames_of(blind, "a.mp4")
 
 
