@@ -7,43 +7,64 @@ from .errors import DarknetError, DarknetWarning
 
 if TYPE_CHECKING:
     from .deltas.loss import DarknetLoss
+    from .export.model import export_onnx
     from .inference.classifier import Classifier
     from .inference.detector import Detector
     from .inference.tiles import TiledDetector
     from .inference.video import detect_video
     from .io.video.frames import Frame
+    from .metrics.accuracy import ClassifierEvaluation
+    from .metrics.detection import DetectorEvaluation
+    from .metrics.evaluation import evaluate
     from .nn.network import Network, load
     from .results.classification import Classification
     from .results.detections import Detections
+    from .training.api import train
+    from .training.config import TrainConfig
+    from .training.session import TrainingRun
 
 __version__ = "0.1.0"
 __all__ = [
     "Classification",
     "Classifier",
+    "ClassifierEvaluation",
     "DarknetError",
     "DarknetLoss",
     "DarknetWarning",
     "Detections",
     "Detector",
+    "DetectorEvaluation",
     "Frame",
     "Network",
     "TiledDetector",
+    "TrainConfig",
+    "TrainingRun",
     "detect_video",
+    "evaluate",
+    "export_onnx",
     "load",
+    "train",
 ]
 
 # Imported on first use, so that reading a cfg does not wait for torch.
 _HOMES = {
     "Classification": ".results.classification",
     "Classifier": ".inference.classifier",
+    "ClassifierEvaluation": ".metrics.accuracy",
     "DarknetLoss": ".deltas.loss",
     "Detections": ".results.detections",
     "Detector": ".inference.detector",
+    "DetectorEvaluation": ".metrics.detection",
     "Frame": ".io.video.frames",
     "Network": ".nn.network",
     "TiledDetector": ".inference.tiles",
+    "TrainConfig": ".training.config",
+    "TrainingRun": ".training.session",
     "detect_video": ".inference.video",
+    "evaluate": ".metrics.evaluation",
+    "export_onnx": ".export.model",
     "load": ".nn.network",
+    "train": ".training.api",
 }
 
 
