@@ -109,7 +109,7 @@ def fit_into(canvas: Any, pixels: Pixels, graph: Graph, fit: str, resample: Resa
     Returns the magnification: by how much boxes must grow, across and down, to undo a letterbox.
     """
     is_reversed = pixels.strides[2] < 0  # the usual frame[:, :, ::-1], which NumPy would copy a byte at a time
-    plan = _plan(pixels.shape, is_reversed, graph.input, fit, graph.dialect.scales_before_cropping)
+    plan = plan_fit(pixels.shape, is_reversed, graph.input, fit, graph.dialect.scales_before_cropping)
     window = canvas[plan.window]
     if window.shape != canvas.shape:
         canvas[...] = LETTERBOX_GREY
@@ -117,7 +117,9 @@ def fit_into(canvas: Any, pixels: Pixels, graph: Graph, fit: str, resample: Resa
     return plan.magnification
 
 
-class _Plan(NamedTuple):
+class FitPlan(NamedTuple):
+    """All that is needed to fit images of one shape."""
+
     window: tuple[slice, slice]  # the rows and columns of the input that the image fills
     down: Taps
     across: Taps
@@ -125,7 +127,9 @@ class _Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _plan(shape: tuple[int, int, int], is_reversed: bool, net: Shape, fit: str, scales_before_cropping: bool) -> _Plan:
+def plan_fit(
+    shape: tuple[int, int, int], is_reversed: bool, net: Shape, fit: str, scales_before_cropping: bool
+) -> FitPlan:
     height, width, channels = map(np.int64, shape)
     across, down = spans(width, height, net, fit, scales_before_cropping)
 
@@ -137,4 +141,4 @@ def _plan(shape: tuple[int, int, int], is_reversed: bool, net: Shape, fit: str, 
     rows, down_taps = along(down, np.arange(1))
     columns, across_taps = along(across, np.arange(channels)[:: -1 if is_reversed else 1])
     magnification = float(across.side / across.scaled), float(down.side / down.scaled)
-    return _Plan((rows, columns), down_taps, across_taps, magnification)
+    return FitPlan((rows, columns), down_taps, across_taps, magnification)
