@@ -1,4 +1,10 @@
-"""A spec is a dataclass whose fields declare a section's keys: their types, defaults and forks."""
+"""A *spec* is a dataclass whose fields declare a section's keys. For example, in [upsample]:
+
+    stride: int = key(integer, 2)
+
+reads the key `stride` as an integer, with a default of 2. The parser, its messages and docs/cfg.md all follow from
+these declarations.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
@@ -12,7 +18,7 @@ from .syntax import Section
 from .values import real
 
 REQUIRED: Any = object()
-Words = dict[str, Dialect | None]  # each with the only Darknet that has it
+Words = dict[str, Dialect | None]  # names of keys or activations, each with its fork if only one Darknet has it
 # The value that turns a refused key off, where it is not 0.
 _OFF = {"yolo_point": "center", "iou_thresh_kind": "iou", "loss_scale": "1", "time_steps": "1"}
 _OFF |= {"embedding_layer": ""}
@@ -30,7 +36,8 @@ def key(
 ) -> Any:
     """Declare a key, named as its field unless `name` is given.
 
-    A callable default is passed the values above it, and `dialect`. `fork` is the only Darknet that has the key.
+    A default may be a function, which is given the keys declared above this one, and `dialect`. `fork` is set if only
+    one Darknet has the key.
     """
     return field(metadata={"key": Key(read, default, fork, name)})
 

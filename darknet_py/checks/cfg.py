@@ -1,4 +1,8 @@
-"""Reads a cfg on past its errors, without reporting those that only follow from an earlier one."""
+"""Finds all the errors in a cfg, where other commands stop at the first.
+
+To read on, it puts the default in place of a bad value, and a layer that does nothing in place of a bad layer. The
+shapes after such a guess may be wrong, so errors that could be due to it are not reported.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -84,7 +88,7 @@ def _dialect_of(graph: Graph, weights: str | None, asked: str | None) -> Dialect
 
 
 class _Reader:
-    """A guess puts the shapes after it in doubt: the channels until a layer sets its own, the sizes for good."""
+    """After a guess, the channels are in doubt until a layer sets its own. Widths and heights stay in doubt."""
 
     def __init__(self, dialect: Dialect, findings: Findings, on_untrainable: OnError) -> None:
         self._dialect, self._findings, self._on_untrainable = dialect, findings, on_untrainable

@@ -1,4 +1,8 @@
-"""Darknet's activations, by their names in a cfg."""
+"""Darknet's activations, by their names in a cfg. `activate` in activations.c has the formulas.
+
+YOLOv1 to v3 use leaky. YOLOv4 adds mish (Misra 2019, arXiv:1908.08681), and later nets use swish (Ramachandran et al.
+2017, arXiv:1710.05941), which PyTorch calls SiLU.
+"""
 
 from collections.abc import Callable
 
@@ -24,7 +28,7 @@ def _share_of_channels(x: Tensor) -> Tensor:
 
 
 def _gelu(x: Tensor) -> Tensor:
-    """Darknet takes the slope at the output instead of the input."""
+    """In the backward pass, Darknet takes the slope at the output, where the true gradient takes it at the input."""
     y = F.gelu(x.detach(), approximate="tanh")
     if not x.requires_grad:
         return y

@@ -67,12 +67,13 @@ class Network(nn.Module):
         write_weights(path, self.graph, self.weights())
 
     def _share_arrays(self) -> None:
+        """For `share_index`: such a layer gets the very tensors of the layer that it names."""
         for spec in self.graph.layers:
             for array in spec.owner.arrays if spec.owner is not spec else ():
                 setattr(self.layers[spec.index], array.name, getattr(self.layers[spec.owner.index], array.name))
 
     def _apply(self, fn: Any, recurse: bool = True) -> Self:
-        """Moving a module gives each layer its own copy of a shared buffer."""
+        """Moving a module to a device gives each layer its own copy of a shared buffer, so we share them again."""
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         self._share_arrays()
         return self

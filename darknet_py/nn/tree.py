@@ -1,4 +1,8 @@
-"""Arithmetic on a class tree. Classes are on the last axis."""
+"""YOLO9000's hierarchy of classes, the WordTree (arXiv:1612.08242, section 4); Darknet's tree.c.
+
+Each group of siblings has its own softmax, so a class's output is its probability given its parent. In every tensor
+here, the classes are on the last axis.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -9,16 +13,16 @@ from .layers.base import HoldingModule
 
 
 class ClassTree(HoldingModule):
-    groups: Tensor
+    groups: Tensor  # (classes,): the group of siblings that each is in
     lineages: Tensor  # (classes, depth): each class and its ancestors, padded with the number of classes
-    jumps: Tensor  # each class's ancestor 1, 2, 4, ... levels up, padded likewise
-    is_top: Tensor
-    is_reachable: Tensor
+    jumps: Tensor  # (steps, classes + 1): each class's ancestor 1, 2, 4, ... levels up, padded likewise
+    is_top: Tensor  # in the first group
+    is_reachable: Tensor  # by the walk in `descend`
 
     def __init__(self, tree: Tree) -> None:
         super().__init__()
         count, self.group_count = len(tree), tree.groups[-1] + 1
-        parents = torch.tensor([*tree.parents, ROOT]) % (count + 1)
+        parents = torch.tensor([*tree.parents, ROOT]) % (count + 1)  # the root becomes class `count`, its own parent
         levels = [torch.arange(count + 1)]
         while (levels[-1] < count).any():
             levels.append(parents[levels[-1]])
@@ -34,20 +38,24 @@ class ClassTree(HoldingModule):
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Each class's probability, given its parent."""
-        grown = (logits - self.over_siblings(logits.detach(), "amax")).exp()
-        return grown / self.over_siblings(grown, "sum")
+        exponentials = (logits - self.over_siblings(logits.detach(), "amax")).exp()
+        return exponentials / self.over_siblings(exponentials, "sum")
 
     def absolute(self, conditional: Tensor) -> Tensor:
-        """The product over each class and its ancestors."""
+        """Each class's own probability: the product over it and its ancestors (`hierarchy_predictions`)."""
         products = F.pad(conditional, (0, 1), value=1)
-        for jump in self.jumps:
+        for jump in self.jumps:  # each step doubles the number of levels that a product covers
             products = products * products.index_select(-1, jump)
         return products[..., :-1]
 
     def descend(self, absolute: Tensor, threshold: float) -> Tensor:
-        """Flags the class where pjreddie's walk stops: to the best child, while the product passed is high enough."""
+        """Flags one class: where a walk from the top stops, which goes on to the best child while the product of the
+        probabilities that it has passed stays over the threshold (pjreddie's `hierarchy_top_prediction`).
+        """
         order = torch.arange(absolute.shape[-1], device=absolute.device)
-        rank = torch.where(absolute == self.over_siblings(absolute, "amax"), -order, -len(order))
+        rank = torch.where(
+            absolute == self.over_siblings(absolute, "amax"), -order, -len(order)
+        )  # the first wins a tie
         is_best = (rank == self.over_siblings(rank, "amax")) & self.is_reachable
         return last_flag((self.absolute(absolute * is_best) > threshold) | (is_best & self.is_top))
 
@@ -63,6 +71,7 @@ class ClassTree(HoldingModule):
 
 
 def last_flag(flags: Tensor) -> Tensor:
+    """Clears all flags but the last. Children come after their parents, so that is the finest class."""
     order = torch.arange(flags.shape[-1], device=flags.device)
     return order == torch.where(flags, order, -1).amax(-1, keepdim=True)
 

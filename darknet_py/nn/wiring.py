@@ -1,4 +1,4 @@
-"""The graph runner, for the plain network and the engine alike."""
+"""Runs the layers of a graph in order, and frees each result as soon as no later layer reads it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -10,10 +10,8 @@ Operation = Callable[..., Tensor]
 
 
 class Wiring:
-    """Which results each step reads, and when each can be freed."""
-
     def __init__(self, sources: Mapping[int, Sequence[int]], outputs: Sequence[int]) -> None:
-        """`sources` has the steps in running order, each under the index of the layer whose result it gives."""
+        """`sources` maps the index of each layer to run, in running order, to the indices of the layers it reads."""
         last_reader = {index: index for index in sources}
         last_reader |= {source: index for index, reads in sources.items() for source in reads}
         freed: dict[int, list[int]] = {index: [] for index in sources}

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..cfg.layers.connected import Connected
 from ..cfg.layers.convolution import Convolutional, Filters
 from ..cfg.layers.shortcut import Shortcut
-from ..deltas.loss import last_stopped_layer
+from ..deltas.backward import last_stopped_layer
 from ..nn.network import Network
 from ..weights import Weights
 

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 import darknet_py
-from darknet_py.deltas.loss import head_delta
+from darknet_py.deltas.heads import head_delta
 from darknet_py.nn.activations import ACTIVATIONS
 
 from ..support import conv, net, section, write_model, yolo

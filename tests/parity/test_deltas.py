@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from darknet_py.cfg.dialects import DIALECTS
-from darknet_py.deltas.loss import head_delta
+from darknet_py.deltas.heads import head_delta
 from darknet_py.parity.compare import relative_error
 
 from ..support import live_library, needs_gpu

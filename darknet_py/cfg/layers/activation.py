@@ -1,4 +1,4 @@
-"""[activation] and [empty]."""
+"""[activation] applies an activation to the layer before it, and [empty] does nothing."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""[sam] and [scale_channels]."""
+"""[sam] and [scale_channels], which multiply an earlier layer by a gate."""
 
 from dataclasses import dataclass
 from functools import cached_property

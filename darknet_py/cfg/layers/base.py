@@ -63,19 +63,21 @@ class SizeError(DarknetError):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(TrainingSpec):
-    """In any layer."""
+    """The training keys that any layer may have."""
 
     passive_keys = names("smooth")
     refused_keys = names("truth dontsave") | names("dont_update burnin_update train_only_bn", ALEXEYAB)
 
-    learning_rate: float = key(real, 1.0)  # a multiplier
-    stopbackward: int = key(natural, 0)
-    onlyforward: bool = key(flag, False)
+    learning_rate: float = key(real, 1.0)  # a multiplier of the net's
+    stopbackward: int = key(natural, 0)  # no gradient reaches this layer or an earlier one
+    onlyforward: bool = key(flag, False)  # none passes through this layer
     clip: float = key(real, 0.0, fork=ALEXEYAB)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layer(Spec):
+    """One section after [net]. Its fields are the section's keys."""
+
     section_names: ClassVar[tuple[str, ...]]
     fork: ClassVar[Dialect | None] = None  # the only Darknet that has the section
     training_spec: ClassVar[type[TrainOptions]] = TrainOptions
@@ -95,6 +97,7 @@ class Layer(Spec):
 
     @cached_property
     def sources(self) -> tuple[int, ...]:
+        """The indices of the layers that it reads."""
         return (self.index - 1,)
 
     @property
@@ -111,12 +114,12 @@ class Layer(Spec):
 
     @property
     def arrays(self) -> tuple[Array, ...]:
-        """In file order."""
+        """What it stores in a .weights file, in that order."""
         return ()
 
     @property
     def owner(self) -> "Layer":
-        """The layer whose arrays this one computes with."""
+        """The layer whose arrays it computes with: itself, unless it has `share_index`."""
         return self
 
     @property
@@ -134,6 +137,7 @@ class Layer(Spec):
 
     @property
     def summary(self) -> str:
+        """A few words for the table of `info`."""
         return ""
 
     def fork_features(self) -> Iterator[tuple[Dialect, str]]:

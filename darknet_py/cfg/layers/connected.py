@@ -1,4 +1,4 @@
-"""[connected]."""
+"""[connected], a fully connected layer. Unlike a convolution, it stores its weights before its batch norm."""
 
 from dataclasses import dataclass
 

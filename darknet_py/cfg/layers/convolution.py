@@ -1,4 +1,4 @@
-"""[convolutional], [deconvolutional] and [local]."""
+"""[convolutional], [deconvolutional] and [local]: the layers that slide filters over their input."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,10 +22,12 @@ class ConvolutionalTrainOptions(TrainOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class Filters(Weighted):
+    """The keys that [convolutional] and [deconvolutional] share."""
+
     filters: int = key(positive, 1)
     size: int = key(positive, 1)
     stride: int = key(positive, 1)
-    pad: bool = key(flag, False)
+    pad: bool = key(flag, False)  # pad by size // 2, in place of `padding`
     padding: int = key(natural, 0)
     batch_normalize: bool = key(flag, False)
 
@@ -55,7 +57,7 @@ class Convolutional(Filters):
     dilation: int = key(positive, 1, fork=ALEXEYAB)
     groups: int = key(positive, 1)
     cbn: bool = key(flag, False, fork=ALEXEYAB)  # batch norm that pools statistics over subdivisions in training
-    flipped: bool = key(flag, False)
+    flipped: bool = key(flag, False)  # the file holds the weights transposed
     antialiasing: int = key(natural, 0, fork=ALEXEYAB)
     share_index: int | None = key(integer, None, fork=ALEXEYAB)
     binary: bool = key(flag, False)  # each filter is ± one number
@@ -64,6 +66,7 @@ class Convolutional(Filters):
 
     @property
     def is_ordinary(self) -> bool:
+        """Whether it is just a convolution, as any library has."""
         return not (self.binary or self.xnor or self.antialiasing)
 
     @property
@@ -99,6 +102,7 @@ class Convolutional(Filters):
                 "groups and batch_normalize. Share with one that is.",
                 "share_index",
             )
+        # What the padding adds to a side, less what the window takes from it.
         growth = 2 * self.border - self.spacing * (self.size - 1)
         if growth and self.spacing > 1:
             raise self.problem("Darknet can dilate only an odd size with pad=1. Set both, or dilation=1.", "dilation")

@@ -1,4 +1,4 @@
-"""[dropout]."""
+"""[dropout], which zeroes random values in training and does nothing otherwise."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""[batchnorm], [normalization] and [l2norm]."""
+"""[batchnorm], [normalization] and [l2norm]: three ways to bring values to a standard size."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""[maxpool], [local_avgpool] and [avgpool]."""
+"""[maxpool], [local_avgpool] and [avgpool], which reduce each window of pixels to one value."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""[upsample], [reorg], [reorg3d] and [crop]."""
+"""[upsample], [reorg], [reorg3d] and [crop], which change the width and height without any weights."""
 
 from dataclasses import dataclass
 
@@ -6,39 +6,6 @@ from ..dialects import ALEXEYAB, PJREDDIE
 from ..spec import key
 from ..values import flag, integer, natural, positive, real
 from .base import Layer, Shape, SizeError, TrainOptions
-
-
-@dataclass(frozen=True, kw_only=True)
-class CropTrainOptions(TrainOptions):
-    flip: bool = key(flag, False)
-    angle: float = key(real, 0.0)
-    saturation: float = key(real, 1.0)
-    exposure: float = key(real, 1.0)
-    shift: float = key(real, 0.0)
-
-
-def _shrunk(layer: Layer, factor: int) -> tuple[int, int]:
-    _, height, width = layer.input
-    if height % factor or width % factor:
-        raise layer.problem(f"the stride, {factor}, does not divide its {layer.input} input.", "stride", SizeError)
-    return height // factor, width // factor
-
-
-@dataclass(frozen=True, kw_only=True)
-class Crop(Layer):
-    """The centre, or in training a random part."""
-
-    section_names = ("crop",)
-    training_spec = CropTrainOptions
-
-    crop_width: int = key(positive, 1)
-    crop_height: int = key(positive, 1)
-    noadjust: bool = key(flag, False)  # otherwise 0..1 becomes -1..1
-
-    def infer_shape(self) -> Shape:
-        if self.crop_width > self.input.width or self.crop_height > self.input.height:
-            raise self.problem(f"the crop is larger than its {self.input} input. Make it smaller.", "crop_width")
-        return Shape(self.input.channels, self.crop_height, self.crop_width)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +30,7 @@ class Upsample(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class Blocks(Layer):
-    """Moves blocks of pixels into channels, or back."""
+    """A layer that moves blocks of pixels into channels, or with `reverse` back out of them."""
 
     stride: int = key(positive, 1)
     reverse: bool = key(flag, False)
@@ -112,3 +79,36 @@ class Reorg(Blocks):
         if not self.flatten:
             self.require_whole_blocks()
         return super().infer_shape()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CropTrainOptions(TrainOptions):
+    flip: bool = key(flag, False)
+    angle: float = key(real, 0.0)
+    saturation: float = key(real, 1.0)
+    exposure: float = key(real, 1.0)
+    shift: float = key(real, 0.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crop(Layer):
+    """Takes the middle of its input, or in training a random part."""
+
+    section_names = ("crop",)
+    training_spec = CropTrainOptions
+
+    crop_width: int = key(positive, 1)
+    crop_height: int = key(positive, 1)
+    noadjust: bool = key(flag, False)  # otherwise 0..1 becomes -1..1
+
+    def infer_shape(self) -> Shape:
+        if self.crop_width > self.input.width or self.crop_height > self.input.height:
+            raise self.problem(f"the crop is larger than its {self.input} input. Make it smaller.", "crop_width")
+        return Shape(self.input.channels, self.crop_height, self.crop_width)
+
+
+def _shrunk(layer: Layer, factor: int) -> tuple[int, int]:
+    _, height, width = layer.input
+    if height % factor or width % factor:
+        raise layer.problem(f"the stride, {factor}, does not divide its {layer.input} input.", "stride", SizeError)
+    return height // factor, width // factor

@@ -1,4 +1,4 @@
-"""[route]."""
+"""[route], which joins the channels of the earlier layers that it lists."""
 
 from dataclasses import dataclass
 from functools import cached_property

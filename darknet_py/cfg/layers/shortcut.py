@@ -1,4 +1,4 @@
-"""[shortcut]."""
+"""[shortcut], which adds earlier layers to the one before it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Specs of the layers that end a classifier, and compare its output with the truth in training."""
+"""[softmax], [logistic] and [cost], which end a classifier and compare its output with the truth in training."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,12 +30,12 @@ class CostTrainOptions(TrainOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class Criterion(Layer):
-    """Its truth has one value for each output."""
+    """A layer that training compares with a truth of the same shape."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Softmax(Criterion):
-    """Over the flat input."""
+    """A softmax over all values of its input, or over each of `groups` equal parts."""
 
     section_names = ("softmax", "soft")
     training_spec = SoftmaxTrainOptions

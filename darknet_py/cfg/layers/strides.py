@@ -22,6 +22,7 @@ class Strides(NamedTuple):
         return (0.5, 0.5) if self.antialiasing == 2 else (0.25, 0.5, 0.25)
 
     def output(self, shape: Shape, padding_less_window: int) -> Shape:
+        """Each side becomes (side + padding - window) // stride + 1."""
         growth = padding_less_window - (self.antialiasing == 2)
         return Shape(shape.channels, (shape.height + growth) // self.y + 1, (shape.width + growth) // self.x + 1)
 

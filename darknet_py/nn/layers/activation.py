@@ -1,4 +1,4 @@
-"""[activation] and [empty]."""
+"""[activation] applies an activation alone (`forward_activation_layer`), and [empty] passes its input on."""
 
 from torch import Tensor
 

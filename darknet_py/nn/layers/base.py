@@ -1,4 +1,4 @@
-"""The base of all layer modules, and the table from spec to module."""
+"""What the layer modules share. Tensors are (N, C, H, W): images, channels, height and width."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +14,9 @@ from ...weights import LayerArrays
 from ..activations import IN_PLACE
 
 Spec = TypeVar("Spec", bound=Layer)
+WeightedSpec = TypeVar("WeightedSpec", bound=specs.Weighted)
+ROLLING_MOMENTUM = 0.01  # the share of each minibatch in batch norm's rolling statistics
+TRAINING_EPSILON = 1e-5
 
 
 class HoldingModule(nn.Module):
@@ -24,7 +27,7 @@ class HoldingModule(nn.Module):
 
 
 class LayerModule(HoldingModule, Generic[Spec]):
-    """Its parameters and buffers are the spec's arrays, under the same names and in the same memory."""
+    """The module of one layer. Its parameters and buffers are the arrays of the .weights file, not copies of them."""
 
     def __init__(self, spec: Spec, arrays: LayerArrays) -> None:
         super().__init__()
@@ -43,33 +46,8 @@ class LayerModule(HoldingModule, Generic[Spec]):
         return f"{self.spec.summary} -> {self.spec.shape}".lstrip()
 
 
-def with_gradient_of(value: Tensor, stand_in: Tensor) -> Tensor:
-    return value.detach() + (stand_in - stand_in.detach()) if stand_in.requires_grad else value
-
-
-ModuleType = TypeVar("ModuleType", bound=type[LayerModule[Any]])
-MODULES: dict[type[Layer], type[LayerModule[Any]]] = {}
-
-
-def implements(spec: type[Layer]) -> Callable[[ModuleType], ModuleType]:
-    def register(module: ModuleType) -> ModuleType:
-        MODULES[spec] = module
-        return module
-
-    return register
-
-
-WeightedSpec = TypeVar("WeightedSpec", bound=specs.Weighted)
-
-
-ROLLING_MOMENTUM = 0.01
-
-
-TRAINING_EPSILON = 1e-5
-
-
 class Normalizing(LayerModule[Spec]):
-    """A layer that may have batch norm."""
+    """A layer that may have batch norm (Ioffe and Szegedy 2015, arXiv:1502.03167; `forward_batchnorm_layer_gpu`)."""
 
     bias: Tensor
     scale: Tensor
@@ -93,7 +71,7 @@ class Normalizing(LayerModule[Spec]):
     def normalize(self, x: Tensor) -> Tensor:
         if self.training:
             return self.batch_norm(x, self.rolling_mean, self.rolling_variance, self.scale, self.bias)
-        factor, offset = (values[:, None, None].to(x.dtype) for values in self.batch_norm_as_affine())
+        factor, offset = (values[:, None, None].to(x.dtype) for values in self.batch_norm_as_affine())  # (C, 1, 1)
         return torch.addcmul(offset, x, factor)
 
 
@@ -101,7 +79,7 @@ class Weighted(Normalizing[WeightedSpec]):
     """A product with the weights, then batch norm or a bias, then the activation."""
 
     weight: Tensor
-    after_product: Callable[[Tensor], Tensor] | None = None  # a trainer's kernel for all the rest
+    after_product: Callable[[Tensor], Tensor] | None = None  # in training, a fused kernel for the last two steps
 
     def product(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -110,9 +88,29 @@ class Weighted(Normalizing[WeightedSpec]):
         y = self.product(x)
         if self.normalizes:
             return self.normalize(y)
-        return y + self.bias.view(len(self.bias), *self.bias.shape[1:] or (1, 1)).to(y.dtype)
+        bias = self.bias[:, None, None] if self.bias.ndim == 1 else self.bias  # (C, 1, 1), or (C, H, W) in [local]
+        return y + bias.to(y.dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.after_product and self.training:
             return self.after_product(self.product(x))
         return IN_PLACE[self.spec.activation](self.before_activation(x))
+
+
+ModuleType = TypeVar("ModuleType", bound=type[LayerModule[Any]])
+MODULES: dict[type[Layer], type[LayerModule[Any]]] = {}  # the module for each kind of spec
+
+
+def implements(spec: type[Layer]) -> Callable[[ModuleType], ModuleType]:
+    """A class decorator that enters the module in MODULES."""
+
+    def register(module: ModuleType) -> ModuleType:
+        MODULES[spec] = module
+        return module
+
+    return register
+
+
+def with_gradient_of(value: Tensor, stand_in: Tensor) -> Tensor:
+    """Equal to `value`, but the gradient flows back as if it were `stand_in`. What is added to the value is 0."""
+    return value.detach() + (stand_in - stand_in.detach()) if stand_in.requires_grad else value

@@ -1,4 +1,4 @@
-"""[connected]."""
+"""[connected]: a fully connected layer, as at the end of YOLOv1. `forward_connected_layer` in connected_layer.c."""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,4 +10,5 @@ from .base import Weighted, implements
 @implements(specs.Connected)
 class Connected(Weighted[specs.Connected]):
     def product(self, x: Tensor) -> Tensor:
-        return F.linear(x.flatten(1), self.weight)[:, :, None, None]
+        flat = x.flatten(1)  # (N, C × H × W)
+        return F.linear(flat, self.weight)[:, :, None, None]  # (N, outputs, 1, 1)

@@ -1,4 +1,4 @@
-"""[convolutional], [deconvolutional] and [local]."""
+"""[convolutional], [deconvolutional] and [local]. `Weighted` adds their batch norm or bias, and their activation."""
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,8 +10,15 @@ from .pooling import antialiased
 
 @implements(specs.Convolutional)
 class Convolutional(Weighted[specs.Convolutional]):
+    """`forward_convolutional_layer` in convolutional_layer.c.
+
+    With binary=1 each filter is ± one number, and with xnor=1 the input is ±1 too (Rastegari et al. 2016, "XNOR-Net",
+    arXiv:1603.05279; `binarize_weights`).
+    """
+
     @property
     def _is_packed(self) -> bool:
+        """Whether Darknet would pack the input into bits, which cannot hold a padding of 0."""
         return self.spec.xnor and self.spec.dialect.packs_xnor and not self.training
 
     def product(self, x: Tensor) -> Tensor:
@@ -35,14 +42,20 @@ def _signs(x: Tensor) -> Tensor:
 
 @implements(specs.Deconvolutional)
 class Deconvolutional(Weighted[specs.Deconvolutional]):
+    """A transposed convolution, which enlarges its input. pjreddie's `forward_deconvolutional_layer`."""
+
     def product(self, x: Tensor) -> Tensor:
         return F.conv_transpose2d(x, self.weight, None, self.spec.stride, self.spec.border)
 
 
 @implements(specs.Local)
 class Local(Weighted[specs.Local]):
+    """A convolution with its own weights at each position, which yolov1.cfg has near its end. `forward_local_layer`."""
+
     def product(self, x: Tensor) -> Tensor:
-        windows = F.unfold(x, self.spec.size, padding=self.spec.pad, stride=self.spec.stride)
-        # With the weights on the right the library reads them once, in the order they are stored.
-        by_position = windows.permute(2, 0, 1).contiguous() @ self.weight.mT
-        return by_position.permute(1, 2, 0).reshape(-1, *self.spec.shape)
+        spec = self.spec
+        windows = F.unfold(x, spec.size, padding=spec.pad, stride=spec.stride)  # (N, window, positions)
+        windows = windows.permute(2, 0, 1).contiguous()  # (positions, N, window)
+        # With the weights on the right, the library reads them once, in the order in which they are stored.
+        outputs = windows @ self.weight.mT  # (positions, N, filters)
+        return outputs.permute(1, 2, 0).reshape(-1, *spec.shape)  # (N, filters, H, W)

@@ -1,4 +1,4 @@
-"""[batchnorm], [normalization] and [l2norm]."""
+"""[batchnorm], [normalization] and [l2norm]: three ways to bring values to a standard size."""
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +11,8 @@ from .base import LayerModule, Normalizing, implements
 
 @implements(specs.Batchnorm)
 class Batchnorm(Normalizing[specs.Batchnorm]):
+    """Batch norm as a layer of its own; see `Normalizing`."""
+
     def __init__(self, spec: specs.Batchnorm, arrays: LayerArrays) -> None:
         super().__init__(spec, arrays)
         if "bias" not in arrays:
@@ -22,13 +24,17 @@ class Batchnorm(Normalizing[specs.Batchnorm]):
 
 @implements(specs.Normalization)
 class Normalization(LayerModule[specs.Normalization]):
+    """AlexNet's local response normalisation (Krizhevsky et al. 2012); `forward_normalization_layer`.
+
+    Each value is divided by a power of the summed squares of its neighbours across the channels.
+    """
+
     def factors(self, x: Tensor) -> Tensor:
-        """Darknet's sliding sum never takes in channel size/2, and still takes it out again."""
         size, channels = self.spec.size, x.shape[1]
         squares = x.float().square()
-        padded = F.pad(squares, (0, 0, 0, 0, (size - 1) // 2, size // 2))
-        sums = torch.stack([padded[:, start : start + channels] for start in range(size)]).sum(0)
-        if size // 2 < channels:
+        padded = F.pad(squares, (0, 0, 0, 0, (size - 1) // 2, size // 2))  # (N, C + size - 1, H, W)
+        sums = torch.stack([padded[:, start : start + channels] for start in range(size)]).sum(0)  # (N, C, H, W)
+        if size // 2 < channels:  # Darknet's sliding sum never adds this channel, but subtracts it all the same
             sums = sums - squares[:, size // 2, None]
         return ((self.spec.kappa + self.spec.alpha * sums) ** -self.spec.beta).to(x.dtype)
 
@@ -38,5 +44,7 @@ class Normalization(LayerModule[specs.Normalization]):
 
 @implements(specs.L2Norm)
 class L2Norm(LayerModule[specs.L2Norm]):
+    """Scales each pixel's channels to a length of 1. `forward_l2norm_layer` in pjreddie's l2norm_layer.c."""
+
     def forward(self, x: Tensor) -> Tensor:
         return F.normalize(x.float(), dim=1, eps=1e-30).to(x.dtype)

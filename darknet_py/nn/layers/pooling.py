@@ -1,4 +1,4 @@
-"""[maxpool], [local_avgpool] and [avgpool]."""
+"""[maxpool], [local_avgpool] and [avgpool], which reduce each window of pixels to one value."""
 
 import torch
 import torch.nn.functional as F
@@ -9,22 +9,13 @@ from ...cfg.layers.strides import Strides
 from .base import LayerModule, implements
 
 
-def antialiased(x: Tensor, strides: Strides) -> Tensor:
-    if not strides.antialiasing:
-        return x
-    taps, channels = strides.blur_taps, x.shape[1]
-    line = torch.cat([x.new_full((1,), tap) for tap in taps])  # made on the device, as a CUDA graph needs
-    kernel = (line[:, None] * line).repeat(channels, 1, 1, 1)
-    return F.conv2d(x, kernel, None, (strides.y, strides.x), len(taps) % 2, groups=channels)
-
-
-def _padding(spec: specs.Pool) -> tuple[int, int]:
-    """Before and after."""
-    return spec.padding // 2, spec.padding - spec.padding // 2
-
-
 @implements(specs.Maxpool)
 class Maxpool(LayerModule[specs.Maxpool]):
+    """`forward_maxpool_layer` in maxpool_layer.c.
+
+    Several with stride 1, joined by a [route], make the SPP block of YOLOv4 (after He et al. 2014, arXiv:1406.4729).
+    """
+
     def forward(self, x: Tensor) -> Tensor:
         return self._over_channels(x) if self.spec.maxpool_depth else antialiased(self._pool(x), self.spec.strides)
 
@@ -40,20 +31,39 @@ class Maxpool(LayerModule[specs.Maxpool]):
     def _over_channels(self, x: Tensor) -> Tensor:
         count = self.spec.out_channels
         x = F.pad(x, (0, 0, 0, 0, 0, -self.spec.input.channels % count), value=torch.finfo(x.dtype).min)
-        return x.reshape(x.shape[0], -1, count, *x.shape[2:]).amax(1)
+        grouped = x.reshape(x.shape[0], -1, count, *x.shape[2:])  # (N, C / count, count, H, W)
+        return grouped.amax(1)
 
 
 @implements(specs.LocalAvgpool)
 class LocalAvgpool(LayerModule[specs.LocalAvgpool]):
-    def with_padding(self, x: Tensor) -> Tensor:
-        """The mean if the padding counted, as zeros."""
+    """The mean of each window's real pixels. `forward_local_avgpool_layer` in AlexeyAB's maxpool_layer.c."""
+
+    def mean_with_padding(self, x: Tensor) -> Tensor:
         return F.avg_pool2d(F.pad(x, _padding(self.spec) * 2), self.spec.size, self.spec.strides.of_window)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.with_padding(x) / self.with_padding(torch.ones_like(x[:1, :1]))
+        return self.mean_with_padding(x) / self.mean_with_padding(torch.ones_like(x[:1, :1]))
 
 
 @implements(specs.Avgpool)
 class Avgpool(LayerModule[specs.Avgpool]):
+    """The mean of the whole image (Lin et al. 2013, "Network in Network", arXiv:1312.4400). `forward_avgpool_layer`."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x.mean((2, 3), keepdim=True)
+
+
+def antialiased(x: Tensor, strides: Strides) -> Tensor:
+    """`antialiasing`: a fixed blur takes the strides in place of the layer (Zhang 2019, arXiv:1904.11486)."""
+    if not strides.antialiasing:
+        return x
+    taps, channels = strides.blur_taps, x.shape[1]
+    line = torch.cat([x.new_full((1,), tap) for tap in taps])  # made on the device, as a CUDA graph needs
+    kernel = (line[:, None] * line).repeat(channels, 1, 1, 1)  # (C, 1, taps, taps)
+    return F.conv2d(x, kernel, None, (strides.y, strides.x), len(taps) % 2, groups=channels)
+
+
+def _padding(spec: specs.Pool) -> tuple[int, int]:
+    """Before and after. A pool's `padding` is the sum of both, and the odd pixel goes to the right and the bottom."""
+    return spec.padding // 2, spec.padding - spec.padding // 2

@@ -1,4 +1,7 @@
-"""[route]."""
+"""[route] joins the channels of earlier layers; with one source, it starts a branch. `forward_route_layer`.
+
+With `groups` it takes only a part of each source, as in CSPNet (Wang et al. 2019, arXiv:1911.11929).
+"""
 
 import torch
 from torch import Tensor
@@ -12,4 +15,4 @@ class Route(LayerModule[specs.Route]):
     def forward(self, *inputs: Tensor) -> Tensor:
         if self.spec.groups > 1:
             inputs = tuple(x.chunk(self.spec.groups, 1)[self.spec.group_id] for x in inputs)
-        return torch.cat(inputs, 1) if len(inputs) > 1 else inputs[0]
+        return torch.cat(inputs, 1) if len(inputs) > 1 else inputs[0]  # (N, the sum of their C, H, W)

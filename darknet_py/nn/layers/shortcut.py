@@ -1,4 +1,8 @@
-"""[shortcut]."""
+"""[shortcut] adds earlier layers to the one before it: ResNet's residual connection (He et al. 2015, arXiv:1512.03385).
+
+`shortcut_cpu` in blas.c, which also adds layers of different shapes. With `weights_type` the sum has learned weights
+(Tan et al. 2019, "EfficientDet", arXiv:1911.09070; AlexeyAB's `shortcut_multilayer_cpu`).
+"""
 
 import torch
 import torch.nn.functional as F
@@ -9,8 +13,6 @@ from ..activations import ACTIVATIONS
 from .base import LayerModule, implements
 
 _LEAST_SCALE = 0.001
-
-
 _SUM_EPSILON = 1e-4
 
 
@@ -33,14 +35,14 @@ class Shortcut(LayerModule[specs.Shortcut]):
 
     def join(self, shares: Tensor | None, x: Tensor, *addends: Tensor) -> Tensor:
         if shares is not None:
-            factors = shares.to(x.dtype)[:, :, None, None]
+            factors = shares.to(x.dtype)[:, :, None, None]  # (inputs, 1 or C, 1, 1)
             x = x * factors[0]
             addends = tuple(_with_channels(y, x.shape[1]) * factors[n] for n, y in enumerate(addends, 1))
         alpha, beta = self.spec.alpha, self.spec.beta
         for addend in addends:
             if addend.shape == x.shape:
                 x = torch.add(x if alpha == 1 else alpha * x, addend, alpha=beta)
-            else:
+            else:  # only the part that the two shapes have in common changes
                 change = beta * _overlap(addend, x)
                 x = x + _spread(change if alpha == 1 else change + (alpha - 1) * _overlap(x, addend), x, addend)
         return ACTIVATIONS[self.spec.activation](x)
@@ -64,5 +66,6 @@ def _step(x: Tensor, other: Tensor) -> int:
 def _spread(part: Tensor, x: Tensor, other: Tensor) -> Tensor:
     """The overlap back in its place in `x`, among zeros. Writing into a view of `x` would be lost on export."""
     if (step := _step(x, other)) > 1:
-        part = F.pad(part[:, :, :, None, :, None], (0, step - 1, 0, 0, 0, step - 1)).flatten(4).flatten(2, 3)
-    return F.pad(part, [side for axis in (3, 2, 1) for side in (0, x.shape[axis] - part.shape[axis])])
+        blocks = F.pad(part[:, :, :, None, :, None], (0, step - 1, 0, 0, 0, step - 1))  # (N, C, h, step, w, step)
+        part = blocks.flatten(4).flatten(2, 3)  # (N, C, h × step, w × step)
+    return F.pad(part, [side for axis in (3, 2, 1) for side in (0, x.shape[axis] - part.shape[axis])])  # like x
