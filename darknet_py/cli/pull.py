@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise DarknetError(f"There is no model {name!r}. Choose from {', '.join(ZOO)}.{did_you_mean(name, ZOO)}")
     for name in arguments.names:
         for suffix, remote in ZOO[name].items():
-            path = arguments.to / (name + suffix)
+            path = arguments.to.expanduser() / (name + suffix)
             if arguments.mirror:
                 remote = remote._replace(urls=(f"{arguments.mirror.rstrip('/')}/{path.name}",))
             if not path.exists():

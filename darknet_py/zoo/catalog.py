@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 # Pinned to a commit, so that the hashes hold.
 _PJREDDIE_SOURCE = "https://raw.githubusercontent.com/pjreddie/darknet/f6afaabcdf85f77e7aff2ec55c020c0e297c77f9"
+# The cfg as it was released with the weights. A later commit changed its second mask to 0,1,2, which they fit badly.
+_YOLOV3_TINY_SOURCE = "https://raw.githubusercontent.com/pjreddie/darknet/481d9d98abc8ef1225feac45d04a9514935832bf"
 _ALEXEYAB_SOURCE = "https://raw.githubusercontent.com/AlexeyAB/darknet/59596d7880f6504768df41d6daa586f5cb2b932f"
 _PJREDDIE_SITES = ("https://pjreddie.com/media/files", "https://data.pjreddie.com/files")
 _ALEXEYAB_RELEASES = "https://github.com/AlexeyAB/darknet/releases/download"
 _DARKNET_ROS_MIRROR = "https://github.com/leggedrobotics/darknet_ros/releases/download/1.1.4"
+_HANK_AI_MIRROR = "https://github.com/hank-ai/darknet/releases/download/v2.0"
 
 
 class RemoteFile(NamedTuple):
@@ -109,13 +112,13 @@ ZOO: dict[str, dict[str, RemoteFile]] = {
     },
     "yolov3-tiny": {
         ".cfg": RemoteFile(
-            (f"{_PJREDDIE_SOURCE}/cfg/yolov3-tiny.cfg",),
+            (f"{_YOLOV3_TINY_SOURCE}/cfg/yolov3-tiny.cfg",),
             (1_915,),
-            "84eb7a675ef87c906019ff5a6e0effe275d175adb75100dcb47f0727917dc2c7",
+            "f9bd093dcb1e594b36714a540b8668bd140f7439a7d53f36a00b1250dfa46920",
         ),
         ".names": _COCO,
         ".weights": RemoteFile(
-            _at_pjreddie("yolov3-tiny.weights"),
+            (*_at_pjreddie("yolov3-tiny.weights"), f"{_HANK_AI_MIRROR}/yolov3-tiny.weights"),
             (35_434_956,),
             "dccea06f59b781ec1234ddf8d1e94b9519a97f4245748a7d4db75d5b7080a42c",
         ),
