@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from ..ops.boxes import iou
@@ -109,7 +108,7 @@ def combine(by_image: Sequence[ImageMatches]) -> tuple[Matches, Truths]:
 def _ious(found: Detections, labels: Floats) -> tuple[Floats, Floats]:
     """With the truths of each detection's class, and with the others. A last column of 0 serves an empty image."""
     same, other = np.zeros((2, len(found), len(labels) + 1), np.float32)
-    all_pairs = iou(torch.from_numpy(found.relative)[:, None], torch.from_numpy(labels[:, 1:])).numpy()
+    all_pairs = iou(found.relative[:, None], labels[:, 1:])
     same[:, :-1] = all_pairs * (found.class_id[:, None] == labels[:, 0])
     other[:, :-1] = all_pairs - same[:, :-1]
     return same, other

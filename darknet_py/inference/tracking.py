@@ -1,0 +1,156 @@
+"""Gives each object in a video an id that lasts from frame to frame, and counts the objects.
+
+As in SORT (Bewley et al. 2016, arXiv:1602.00763), each track moves on at its own velocity and takes the new box that
+it overlaps most. Boxes are enlarged first, so that a fast or half-hidden object still overlaps its track (Yang et al.
+2022, arXiv:2211.14317). The `trackers` package is not used: it ignores classes, and installs a second OpenCV.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..ops.boxes import iou
+from ..results.detections import Detections
+from ..utils.arrays import Floats
+
+_USUAL_FRAME_SECONDS = 1 / 30
+_FRAMES_TO_COUNT = 3  # a box that is seen less often is taken for a false alarm
+_FRAMES_ALWAYS_WAITED = 3  # however slow the video
+_SMOOTHING = 0.15  # the newest frame's share in a track's velocity and usual size
+_MIN_IOU = 0.1  # of enlarged boxes, to continue a track
+_MIN_IOU_WITH_OTHER_CLASS = 0.6  # a car may be called a truck for a moment, but must then be just where the car was
+_SAME_OBJECT_IOU = 0.7  # between boxes of two classes in one frame
+
+
+class Track:
+    """One object. Boxes are cx, cy, w, h, as fractions of the frame."""
+
+    def __init__(self, number: int, box: Floats, time: float) -> None:
+        self.number, self.box, self.last_seen = number, box.tolist(), time
+        self.velocity = [0.0, 0.0]  # in a second
+        self.usual_size = self.box[2:]
+        self.frames_seen, self.frames_missed = 1, 0
+        self.votes: Counter[int] = Counter()  # the sum of its scores, by class
+
+    @property
+    def class_id(self) -> int:
+        return max(self.votes, key=self.votes.__getitem__)
+
+    def expected_box(self, time: float) -> list[float]:
+        (x, y, width, height), elapsed = self.box, time - self.last_seen
+        return [x + self.velocity[0] * elapsed, y + self.velocity[1] * elapsed, width, height]
+
+    def move_to(self, box: Floats, time: float) -> None:
+        expected, self.box = self.expected_box(time), box.tolist()
+        share = max(_SMOOTHING, 1 / self.frames_seen)  # a plain mean, while there are few frames
+        for axis in (0, 1):
+            shift, growth = self.box[axis] - expected[axis], self.box[axis + 2] - expected[axis + 2]
+            # As an object slides behind something, one edge of its box stands still. The other tells its true speed.
+            surprise = min(shift - growth / 2, shift + growth / 2, key=abs)
+            self.velocity[axis] += share * surprise / (time - self.last_seen)
+            self.usual_size[axis] += _SMOOTHING * (self.box[axis + 2] - self.usual_size[axis])
+        self.last_seen, self.frames_seen, self.frames_missed = time, self.frames_seen + 1, 0
+
+
+class Tracker:
+    """Follows the objects of one video. Give `update` each frame's detections, in order.
+
+    An object keeps its id while it is hidden for up to `patience` seconds, if it goes on as it was moving.
+    """
+
+    def __init__(self, patience: float = 2.0) -> None:
+        self.patience = patience
+        self._tracks: list[Track] = []
+        self._finished: Counter[int] = Counter()  # by class
+        self._names: Sequence[str] = ()
+        self._time, self._frames, self._last_id = 0.0, 0, 0
+        self._frame_time: float | None = None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The objects so far by class name, commonest first. Each counts once, under the class it scored most as."""
+        enough = min(_FRAMES_TO_COUNT, self._frames)
+        by_class = self._finished + Counter(track.class_id for track in self._tracks if track.frames_seen >= enough)
+        by_name: Counter[str] = Counter()
+        for class_id, count in by_class.items():
+            by_name[self._names[class_id]] += count  # two classes may have one name
+        return dict(by_name.most_common())
+
+    def update(self, found: Detections, time: float | None = None) -> Detections:
+        """The same rows, each with a `track_id`. `time` is the frame's, in seconds (default: 30 frames a second)."""
+        elapsed = 0 if time is None or self._frame_time is None else time - self._frame_time
+        self._time += elapsed if elapsed > 0 else _USUAL_FRAME_SECONDS  # our own clock, as a stream's may jump back
+        self._frame_time, self._frames, self._names = time, self._frames + 1, found.names
+        self._finish_lost_tracks()
+        for track in self._tracks:
+            track.frames_missed += 1
+
+        leaders = _best_row_of_same_object(found)
+        objects = np.flatnonzero(leaders == np.arange(len(found)))
+        track_of_row = {}
+        for track, index in self._pairs(found.relative[objects], found.class_id[objects]):
+            track.move_to(found.relative[objects[index]], self._time)
+            track_of_row[int(objects[index])] = track
+        for row in objects.tolist():
+            if row not in track_of_row:
+                self._last_id += 1
+                track_of_row[row] = Track(self._last_id, found.relative[row], self._time)
+                self._tracks.append(track_of_row[row])
+
+        tracks = [track_of_row[leader] for leader in leaders.tolist()]
+        for track, class_id, score in zip(tracks, found.class_id.tolist(), found.confidence.tolist(), strict=True):
+            track.votes[class_id] += score
+        return replace(found, track_id=np.array([track.number for track in tracks], np.int64))
+
+    def _pairs(self, boxes: Floats, classes: NDArray[np.int64]) -> Iterator[tuple[Track, int]]:
+        """Tracks with the indices of their new boxes. The pairs that overlap most are settled first."""
+        if not (self._tracks and len(boxes)):
+            return
+        expected = np.array([track.expected_box(self._time) for track in self._tracks], np.float32)  # (tracks, 4)
+        margins = np.array([[0, 0, *track.usual_size] for track in self._tracks], np.float32)  # (tracks, 4)
+        near_tracks, near_boxes = _within_reach(expected + 2 * margins, boxes)  # each (pairs,)
+        overlap = iou((expected + margins)[near_tracks], boxes[near_boxes] + margins[near_tracks])
+        is_same_class = np.array([track.class_id for track in self._tracks])[near_tracks] == classes[near_boxes]
+        allowed = np.flatnonzero(overlap > np.where(is_same_class, _MIN_IOU, _MIN_IOU_WITH_OTHER_CLASS))
+        order = allowed[(-overlap * np.where(is_same_class, 1, 0.5))[allowed].argsort(kind="stable")]
+        taken_tracks, taken_boxes = set(), set()
+        for track, box in zip(near_tracks[order].tolist(), near_boxes[order].tolist(), strict=True):
+            if track not in taken_tracks and box not in taken_boxes:
+                taken_tracks.add(track)
+                taken_boxes.add(box)
+                yield self._tracks[track], box
+
+    def _finish_lost_tracks(self) -> None:
+        lost = set(filter(self._is_lost, self._tracks))
+        self._finished.update(track.class_id for track in lost if track.frames_seen >= _FRAMES_TO_COUNT)
+        self._tracks = [track for track in self._tracks if track not in lost]
+
+    def _is_lost(self, track: Track) -> bool:
+        if track.frames_missed < _FRAMES_ALWAYS_WAITED:
+            return False
+        x, y, _, _ = track.expected_box(self._time)
+        has_left = not (0 <= x <= 1 and 0 <= y <= 1)  # the next object to come in there is another one
+        return has_left or track.frames_seen < _FRAMES_TO_COUNT or self._time - track.last_seen > self.patience
+
+
+def _best_row_of_same_object(found: Detections) -> NDArray[np.int64]:
+    """Darknet reports a box once for each likely class, such as car and truck. Such rows are one object."""
+    leaders = np.arange(len(found))
+    better, worse = _within_reach(found.relative, found.relative)
+    rivals = (better < worse) & (found.class_id[better] != found.class_id[worse])
+    better, worse = better[rivals], worse[rivals]
+    is_same = iou(found.relative[better], found.relative[worse]) > _SAME_OBJECT_IOU
+    for first, second in zip(better[is_same].tolist(), worse[is_same].tolist(), strict=True):
+        leaders[second] = min(leaders[second], leaders[first])
+    return leaders
+
+
+def _within_reach(a: Floats, b: Floats) -> tuple[NDArray[np.int64], ...]:
+    """The indices of the pairs of boxes that touch. In a crowd, few do, and only those are worth an IoU."""
+    along_x, along_y = (
+        2 * np.abs(a[:, axis, None] - b[:, axis]) < a[:, axis + 2, None] + b[:, axis + 2] for axis in (0, 1)
+    )
+    return np.nonzero(along_x & along_y)
