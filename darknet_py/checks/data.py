@@ -31,6 +31,20 @@ class Survey:
     def images(self) -> list[str]:
         return list(dict.fromkeys(image for dataset in self.lists.values() for image in dataset.images))
 
+    def table(self) -> Iterator[str]:
+        """Each list's summary, then the boxes of each class, or for a classifier the images."""
+        yield from (dataset.summary for dataset in self.lists.values())
+        if self.lists and self.names:
+            count = len(self.names)
+            columns = [
+                each.counts(count) if isinstance(each, Dataset) else each.counts() for each in self.lists.values()
+            ]
+            yield ""
+            yield f"class{''.join(f'{key:>11}' for key in self.lists)}  name"
+            for index, name in enumerate(self.names):
+                yield f"{index:5}{''.join(f'{column[index]:11,}' for column in columns)}  {name}"
+            yield ""
+
 
 def check_data(path: str, graph: Graph | None, classes: int | None, findings: Findings) -> Survey:
     """`graph` and `classes` are None where the cfg does not tell them."""

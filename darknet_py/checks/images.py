@@ -1,5 +1,6 @@
 """Finding the images that cannot be decoded, without decoding a whole large data set."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +14,9 @@ _ENDS = {b"\xff\xd8\xff": b"\xff\xd9", b"\x89PN": b"IEND\xaeB`\x82"}  # JPEG's a
 
 def image_problems(images: Sequence[str], decode_all: bool) -> Iterator[DarknetError]:
     """Past the first MOST_DECODED, a JPEG or PNG that starts and ends as it should is taken to be whole."""
+    if len(images) > MOST_DECODED and not decode_all:
+        note = f"Of {len(images):,} images, most were checked only at their ends. --decode decodes all."
+        logging.getLogger(__name__).info(note)
     doubtful = (path for index, path in enumerate(images) if decode_all or index < MOST_DECODED or not _is_whole(path))
     return filter(None, map_ahead(_problem, doubtful))
 

@@ -5,10 +5,7 @@ With a CFG, the size, the count and the units are that net's.
 
 import argparse
 
-from ..cfg.dialects import ALEXEYAB
-from ..cfg.graph import read_graph
-from ..cfg.layers.heads import AnchoredHead
-from .common import count, report
+from .common import count
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg"
 _MOST_ANCHORS = 100
@@ -24,23 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..data.datafile import read_data_file
-    from ..data.dataset import read_dataset
-    from ..templates.anchors import fit_anchors
+    from ..templates.anchors import compute_anchors
 
-    graph = read_graph(arguments.cfg) if arguments.cfg else None
-    head = graph.heads[-1] if graph and graph.heads else None
-    if graph and not head:
-        raise graph.layers[-1].problem("this net finds no boxes, so it has no anchors. Give another cfg, or none.")
-    if head and not isinstance(head, AnchoredHead):
-        raise head.problem("YOLOv1 has no anchors. Give another cfg, or none.")
-    width = arguments.width or (graph.net.width if graph else 416)
-    height = arguments.height or (graph.net.height if graph else 416)
-    number = arguments.num_of_clusters or (head.num if head else 9)
-    dialect = graph.dialect if graph else ALEXEYAB
-    dataset = read_dataset(read_data_file(arguments.data).find("train"), head.classes if head else None, dialect)
-    report(dataset.summary)
-
-    anchors, fit = fit_anchors(dataset, number, width, height, graph)
+    anchors, fit = compute_anchors(
+        arguments.data, arguments.cfg, arguments.num_of_clusters, arguments.width, arguments.height
+    )
     print(f"anchors = {anchors}\n avg IoU = {100 * fit:.2f} % ")
     return 0

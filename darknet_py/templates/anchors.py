@@ -1,48 +1,75 @@
-"""Anchors by k-means over the labels' shapes."""
+"""Anchors: the few box shapes that a head's predictions start from, found by k-means over the labels.
+
+The distance is 1 − IoU, so that large boxes count no more than small ones ("Dimension Clusters" in the YOLOv2 paper,
+arXiv:1612.08242; `calc_anchors` in AlexeyAB's detector.c).
+"""
+
+import logging
 
 import numpy as np
-import torch
 
-from ..cfg.graph import Graph
-from ..cfg.layers.heads import Region
-from ..data.dataset import Dataset
+from ..cfg.dialects import ALEXEYAB
+from ..cfg.graph import Graph, read_graph
+from ..cfg.layers.heads import AnchoredHead, Region
+from ..data.datafile import read_data_file
+from ..data.dataset import Dataset, read_dataset
 from ..errors import DarknetError, warn
 from ..io.images import upright_size
 from ..ops.boxes import shape_iou
 from ..utils.arrays import Floats
 
+_USUAL_SIZE, _USUAL_COUNT = 416, 9  # YOLOv3's
 _RESTARTS = 5
-_MOST_ROUNDS = 300
-_LEAST_SIDE = 1  # pixel
-_MOST_BOXES = 50_000  # a random sample of this many places the means as well as all would
+_MAX_ROUNDS = 300
+_MIN_SIDE = 1  # pixel
+_MAX_BOXES = 50_000  # a random sample of this many places the means as well as all would
+_notes = logging.getLogger(__name__)
+
+
+def compute_anchors(
+    data: str, cfg: str | None = None, count: int | None = None, width: int | None = None, height: int | None = None
+) -> tuple[str, float]:
+    """`fit_anchors` for a .data file's training list. What is not given comes from the cfg, or else is YOLOv3's."""
+    graph = read_graph(cfg) if cfg else None
+    if graph:
+        head = graph.heads[-1] if graph.heads else graph.layers[-1]
+        if not isinstance(head, AnchoredHead):
+            reason = "YOLOv1 has no anchors" if graph.heads else "this net finds no boxes, so it has no anchors"
+            raise head.problem(f"{reason}. Give another cfg, or none.")
+        count, width, height = count or head.num, width or graph.net.width, height or graph.net.height
+    dataset = read_dataset(
+        read_data_file(data).find("train"), graph.classes if graph else None, graph.dialect if graph else ALEXEYAB
+    )
+    _notes.info(dataset.summary)
+    return fit_anchors(dataset, count or _USUAL_COUNT, width or _USUAL_SIZE, height or _USUAL_SIZE, graph)
 
 
 def fit_anchors(dataset: Dataset, count: int, width: int, height: int, graph: Graph | None) -> tuple[str, float]:
     """The value for `anchors=`, and the boxes' mean IoU with their best anchor."""
     if len(dataset.rows) < count:
         raise DarknetError(f"{dataset.path}: {len(dataset.rows)} boxes are too few for {count} anchors. Ask for fewer.")
-    sides = dataset.rows[:, 3:] * (width, height)
-    if graph and graph.letterbox:
-        sizes = np.array([_size_or(image, (width, height)) for image in dataset.images])
-        sizes = sizes.repeat(np.diff(dataset.starts), 0)
-        sides = dataset.rows[:, 3:] * sizes * ((width, height) / sizes).min(1, keepdims=True)
-    anchors, fit = cluster(sides.clip(_LEAST_SIDE).astype(np.float32), count)
-    if graph and isinstance(head := graph.heads[-1], Region):  # in cells
+    sizes = dataset.rows[:, 3:] * (width, height)  # (boxes, 2), in pixels of the net's input
+    if graph and graph.letterbox:  # an image then keeps its proportions, and fills only part of the input
+        image_sizes = np.array([_image_size(image, (width, height)) for image in dataset.images])
+        image_sizes = image_sizes.repeat(np.diff(dataset.starts), 0)  # (boxes, 2)
+        sizes = dataset.rows[:, 3:] * image_sizes * ((width, height) / image_sizes).min(1, keepdims=True)
+    anchors, fit = cluster(sizes.clip(_MIN_SIDE).astype(np.float32), count)
+    if graph and isinstance(head := graph.heads[-1], Region):  # YOLOv2 measures anchors in grid cells
         return ", ".join(f"{w:.3f},{h:.3f}" for w, h in anchors * head.shape.width / graph.net.width), fit
     return ", ".join(f"{w:.0f},{h:.0f}" for w, h in anchors), fit
 
 
-def cluster(sides: Floats, count: int, seed: int = 0) -> tuple[Floats, float]:
+def cluster(sizes: Floats, count: int, seed: int = 0) -> tuple[Floats, float]:
     """From (n, 2) widths and heights: the anchors, smallest first, and the boxes' mean IoU with their best one."""
     random = np.random.default_rng(seed)
-    sides = random.permutation(sides)[:_MOST_BOXES]
-    attempts = [_settle(sides, _spread_out(sides, count, random)) for _ in range(_RESTARTS)]
-    fits = [float(_fits(sides, anchors).max(1).mean()) for anchors in attempts]
+    sizes = random.permutation(sizes)[:_MAX_BOXES]
+    attempts = [_k_means(sizes, _first_anchors(sizes, count, random)) for _ in range(_RESTARTS)]
+    fits = [float(_ious(sizes, anchors).max(0).mean()) for anchors in attempts]
     best = attempts[int(np.argmax(fits))]
     return best[best.prod(1).argsort()], max(fits)
 
 
-def _size_or(image: str, fallback: tuple[int, int]) -> tuple[int, int]:
+def _image_size(image: str, fallback: tuple[int, int]) -> tuple[int, int]:
     try:
         return upright_size(image)
     except DarknetError as error:
@@ -50,24 +77,26 @@ def _size_or(image: str, fallback: tuple[int, int]) -> tuple[int, int]:
         return fallback
 
 
-def _fits(sides: Floats, anchors: Floats) -> Floats:
-    return shape_iou(torch.from_numpy(sides)[:, None], torch.from_numpy(anchors)).numpy()
+def _ious(sizes: Floats, anchors: Floats) -> Floats:
+    columns = np.asfortranarray(sizes)  # NumPy is many times faster when the long axis is the contiguous one
+    return np.stack([shape_iou(columns, anchor) for anchor in anchors])  # (anchors, boxes)
 
 
-def _spread_out(sides: Floats, count: int, random: np.random.Generator) -> Floats:
-    """k-means++: each start is likelier the worse the ones before fit it."""
-    anchors = sides[:1]
+def _first_anchors(sizes: Floats, count: int, random: np.random.Generator) -> Floats:
+    """k-means++: the worse the anchors so far fit a box, the likelier it is to become the next one."""
+    anchors = sizes[:1]
     while len(anchors) < count:
-        misfit = (1 - _fits(sides, anchors).max(1).astype(np.float64)) ** 2 + 1e-12
-        anchors = np.vstack([anchors, sides[random.choice(len(sides), p=misfit / misfit.sum())]])
+        misfit = (1 - _ious(sizes, anchors).max(0).astype(np.float64)) ** 2 + 1e-12
+        anchors = np.vstack([anchors, sizes[random.choice(len(sizes), p=misfit / misfit.sum())]])
     return anchors
 
 
-def _settle(sides: Floats, anchors: Floats) -> Floats:
-    for _ in range(_MOST_ROUNDS):
-        nearest = _fits(sides, anchors).argmax(1)
+def _k_means(sizes: Floats, anchors: Floats) -> Floats:
+    """Give each box to its best anchor, move each anchor to the mean of its boxes, and repeat until nothing moves."""
+    for _ in range(_MAX_ROUNDS):
+        nearest = _ious(sizes, anchors).argmax(0)
         members = np.bincount(nearest, minlength=len(anchors))[:, None]
-        sums = np.stack([np.bincount(nearest, side, len(anchors)) for side in sides.T], 1)
+        sums = np.stack([np.bincount(nearest, side, len(anchors)) for side in sizes.T], 1)
         previous, anchors = anchors, np.where(members > 0, sums / np.maximum(members, 1), anchors).astype(np.float32)
         if np.allclose(previous, anchors, rtol=1e-4):
             break
