@@ -5,6 +5,7 @@ it overlaps most. Boxes are enlarged first, so that a fast or half-hidden object
 2022, arXiv:2211.14317). The `trackers` package is not used: it ignores classes, and installs a second OpenCV.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,16 +13,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ops.boxes import iou
+from ..ops.boxes import iou, shape_iou
 from ..results.detections import Detections
 from ..utils.arrays import Floats
 
 _USUAL_FRAME_SECONDS = 1 / 30
 _FRAMES_TO_COUNT = 3  # a box that is seen less often is taken for a false alarm
 _FRAMES_ALWAYS_WAITED = 3  # however slow the video
-_SMOOTHING = 0.15  # the newest frame's share in a track's velocity and usual size
+_VELOCITY_SMOOTHING, _SIZE_SMOOTHING = 0.15, 0.05  # the newest frame's share in a track's running means
 _MIN_IOU = 0.1  # of enlarged boxes, to continue a track
-_MIN_IOU_WITH_OTHER_CLASS = 0.6  # a car may be called a truck for a moment, but must then be just where the car was
+_MIN_SHAPE_IOU = 0.5  # a car may be called a truck for a moment, but its box must then have about the same size
 _SAME_OBJECT_IOU = 0.7  # between boxes of two classes in one frame
 
 
@@ -40,18 +41,25 @@ class Track:
         return max(self.votes, key=self.votes.__getitem__)
 
     def expected_box(self, time: float) -> list[float]:
-        (x, y, width, height), elapsed = self.box, time - self.last_seen
-        return [x + self.velocity[0] * elapsed, y + self.velocity[1] * elapsed, width, height]
+        box = self.box.copy()
+        for axis in (0, 1):
+            box[axis] += self.velocity[axis] * (time - self.last_seen)
+        if self.frames_missed > 1:  # it has gone behind something, so its last box lacked the front part
+            axis = 0 if abs(self.velocity[0]) > abs(self.velocity[1]) else 1
+            box[axis] += math.copysign(self.usual_size[axis] - box[axis + 2], self.velocity[axis]) / 2
+            box[axis + 2] = self.usual_size[axis]
+        return box
 
     def move_to(self, box: Floats, time: float) -> None:
         expected, self.box = self.expected_box(time), box.tolist()
-        share = max(_SMOOTHING, 1 / self.frames_seen)  # a plain mean, while there are few frames
+        share = max(_VELOCITY_SMOOTHING, 1 / self.frames_seen)  # a plain mean, while there are few frames
         for axis in (0, 1):
             shift, growth = self.box[axis] - expected[axis], self.box[axis + 2] - expected[axis + 2]
             # As an object slides behind something, one edge of its box stands still. The other tells its true speed.
             surprise = min(shift - growth / 2, shift + growth / 2, key=abs)
             self.velocity[axis] += share * surprise / (time - self.last_seen)
-            self.usual_size[axis] += _SMOOTHING * (self.box[axis + 2] - self.usual_size[axis])
+            size = self.box[axis + 2]  # a box that shrinks may only be half hidden, so that is believed slowly
+            self.usual_size[axis] = max(size, self.usual_size[axis] + _SIZE_SMOOTHING * (size - self.usual_size[axis]))
         self.last_seen, self.frames_seen, self.frames_missed = time, self.frames_seen + 1, 0
 
 
@@ -106,7 +114,7 @@ class Tracker:
         return replace(found, track_id=np.array([track.number for track in tracks], np.int64))
 
     def _pairs(self, boxes: Floats, classes: NDArray[np.int64]) -> Iterator[tuple[Track, int]]:
-        """Tracks with the indices of their new boxes. The pairs that overlap most are settled first."""
+        """Tracks with the indices of their new boxes. Closer pairs go first, and a change of class counts half."""
         if not (self._tracks and len(boxes)):
             return
         expected = np.array([track.expected_box(self._time) for track in self._tracks], np.float32)  # (tracks, 4)
@@ -114,7 +122,9 @@ class Tracker:
         near_tracks, near_boxes = _within_reach(expected + 2 * margins, boxes)  # each (pairs,)
         overlap = iou((expected + margins)[near_tracks], boxes[near_boxes] + margins[near_tracks])
         is_same_class = np.array([track.class_id for track in self._tracks])[near_tracks] == classes[near_boxes]
-        allowed = np.flatnonzero(overlap > np.where(is_same_class, _MIN_IOU, _MIN_IOU_WITH_OTHER_CLASS))
+        last_sizes = np.array([track.box[2:] for track in self._tracks], np.float32)  # (tracks, 2)
+        is_same_size = shape_iou(last_sizes[near_tracks], boxes[near_boxes, 2:]) > _MIN_SHAPE_IOU
+        allowed = np.flatnonzero((overlap > _MIN_IOU) & (is_same_class | is_same_size))
         order = allowed[(-overlap * np.where(is_same_class, 1, 0.5))[allowed].argsort(kind="stable")]
         taken_tracks, taken_boxes = set(), set()
         for track, box in zip(near_tracks[order].tolist(), near_boxes[order].tolist(), strict=True):
