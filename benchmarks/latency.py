@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 import darknet_py
-from darknet_py.backends.select import cpu_gains_from_bf16
-from darknet_py.backends.upgrade import Trunk
+from darknet_py.backends.devices import gains_from_bf16
+from darknet_py.backends.openvino.conversion import Trunk
 from darknet_py.export import libraries
-from darknet_py.inference.timing import interleaved
+from darknet_py.backends.timing import interleaved
 from darknet_py.weights import read_weights
 
 from .models import machine, photo, prepare
@@ -84,7 +84,7 @@ def compare(cfg, weights):
     """Milliseconds, and the number of boxes, for each."""
     frame = photo()
     settings = {"fp32": {"device": "cpu"}, "int8": {"precision": "int8", "calibration": [frame]}}
-    if cpu_gains_from_bf16():
+    if gains_from_bf16():
         settings["bf16"] = {"device": "cpu", "precision": "bf16"}
     if torch.cuda.is_available():
         settings["CUDA fp16"] = {}

@@ -1,42 +1,101 @@
-"""Traced and calibrated models and tuning results, kept on disk. Losing or damaging any of it costs only time."""
+"""Built models and tuning results, kept on disk. Losing or damaging any of it costs only time. No torch.
+
+An entry is a file or a folder, named by a hash of everything that it depends on.
+"""
 
 import hashlib
+import mmap
 import os
+import shutil
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from ..cfg.graph import Graph
-from ..errors import DarknetError
-from ..utils.files import writing
-from ..weights import Weights, file_chunks
 
 MAX_BYTES = 2_000_000_000
-_DIGEST_SIZE = hashlib.sha256().digest_size
-_PACKAGE = Path(__file__).parents[1]
+_BLOCK = 4096  # what even an empty file is counted as
+_CHECKSUM_SIZE = 4
+
+
+class Damaged(Exception):
+    """A file in the cache is not as it was written."""
 
 
 def folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "darknet_py", "models")
+    return user_cache_path("darknet_py", appauthor=False) / "models"
 
 
-def key_for(graph: Graph, libraries: Iterable[str], weights: Weights | None = None, more: Iterable[bytes] = ()) -> str:
-    """Stands for all that a model depends on, this package's source included."""
+def is_writable() -> bool:
+    with suppress(OSError, RuntimeError):  # the latter, where there is no home folder
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # the weights may be private
+        return os.access(folder(), os.W_OK)
+    return False
+
+
+def key_for(graph: Graph, libraries: Iterable[str], more: Iterable[bytes | memoryview] = ()) -> str:
+    """A hash of the layers, the installed libraries, this package's source, and whatever `more` holds."""
     layers = [(layer.kind, layer.sources, layer.settings()) for layer in graph.layers]
-    installed = list(map(_installation, libraries))
-    digest = hashlib.sha256(repr((graph.input, graph.dialect, graph.tree, layers, installed)).encode())
-    source = map(Path.read_bytes, sorted(_PACKAGE.rglob("*.py")))
-    for chunk in chain(source, file_chunks(graph, weights) if weights else (), more):
+    described = graph.input, graph.dialect, graph.tree, layers, installed(*libraries), _source_hash()
+    digest = hashlib.sha256(repr(described).encode())
+    for chunk in more:
         digest.update(chunk)
     return digest.hexdigest()
 
 
-def _installation(library: str) -> tuple[str, int] | None:
-    """Changes with each install, and is found without importing it or knowing its distribution's name."""
-    spec = find_spec(library)
-    return (spec.origin, os.stat(spec.origin).st_mtime_ns) if spec and spec.origin else None
+def installed(*libraries: str) -> list[tuple[str, int] | None]:
+    """For each library, something that changes with each install, or None. It is found without importing them."""
+    specs = map(find_spec, libraries)
+    return [(spec.origin, os.stat(spec.origin).st_mtime_ns) if spec and spec.origin else None for spec in specs]
+
+
+@cache
+def _source_hash() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"), key=str)
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
+def write_checked(path: Path, content: bytes | memoryview) -> None:
+    with open(path, "wb") as file:
+        file.writelines([content, zlib.crc32(content).to_bytes(_CHECKSUM_SIZE)])
+
+
+def map_file(path: Path) -> mmap.mmap:
+    """The file as memory that is read only when it is touched. It stays valid if the file is then removed."""
+    try:
+        with open(path, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    except (FileNotFoundError, ValueError) as error:  # the latter, for an empty file
+        raise Damaged(path) from error
+
+
+def checked(file: mmap.mmap) -> memoryview:
+    """The content that `write_checked` was given."""
+    content = memoryview(file)[:-_CHECKSUM_SIZE]
+    if zlib.crc32(content).to_bytes(_CHECKSUM_SIZE) != file[-_CHECKSUM_SIZE:]:
+        raise Damaged
+    return content
+
+
+def remembered(key: str, make: Callable[[], bytes]) -> bytes:
+    """The bytes under this key, which are made and stored if they are not there."""
+    with suppress(OSError, RuntimeError, Damaged):
+        content = bytes(checked(map_file(folder() / key)))
+        mark_used(folder() / key)
+        return content
+    content = make()
+    if is_writable():
+        with suppress(OSError):
+            part = folder() / f"{key}.{os.urandom(6).hex()}.part"
+            write_checked(part, content)
+            part.replace(folder() / key)
+            trim()
+    return content
 
 
 def has(key: str) -> bool:
@@ -45,28 +104,26 @@ def has(key: str) -> bool:
     return False
 
 
-def remembered(key: str, make: Callable[[], bytes]) -> bytes:
-    with suppress(OSError, RuntimeError):  # the latter, where there is no home folder
-        with open(folder() / key, "rb") as file:
-            digest, content = file.read(_DIGEST_SIZE), file.read()
-        if hashlib.sha256(content).digest() == digest:
-            with suppress(OSError):
-                os.utime(folder() / key)
-            return content
-    content = make()
-    with suppress(OSError, RuntimeError, DarknetError):
-        _store(key, content)
-    return content
+def mark_used(entry: Path) -> None:
+    with suppress(OSError):
+        os.utime(entry)
 
 
-def _store(key: str, content: bytes) -> None:
-    room = MAX_BYTES - _DIGEST_SIZE - len(content)
-    if room < 0:
-        return
-    folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # the weights may be private
-    for path in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
-        room -= path.stat().st_size
-        if room < 0:
-            path.unlink()
-    with writing(folder() / key) as file:
-        file.writelines([hashlib.sha256(content).digest(), content])
+def remove(entry: Path) -> None:
+    with suppress(OSError):
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+
+
+def trim() -> None:
+    """Remove the entries that were used longest ago, until the rest fit MAX_BYTES."""
+    room = MAX_BYTES
+    with suppress(OSError):  # another process may be trimming too
+        for entry in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
+            size = sum(max(_BLOCK, file.stat().st_size) for file in (entry.iterdir() if entry.is_dir() else [entry]))
+            if size <= MAX_BYTES:  # one that can never fit must not push the others out
+                room -= size
+            if room < 0 or size > MAX_BYTES:
+                remove(entry)

@@ -1,171 +1,189 @@
-"""Takes a graph to OpenVINO by way of ONNX: at once for int8, and otherwise beside the work, once that pays."""
+"""Builds a faster back end beside the work, for OpenVINO and Triton alike. No torch.
 
+The first back end goes on serving images. Once there has been enough work, a child process builds the faster one and
+compares it with torch (proof.py). The result, or the reason why there is none, is cached. A thread then loads it, and
+the runner swaps it in between two calls.
+"""
+
+import atexit
+import logging
+import os
+import sys
+import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib.util import find_spec
-from typing import NamedTuple
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
 
-import torch
-from torch import Tensor, nn
+from ..weights import file_chunks
+from . import cache
+from .base import StagedBackend
+from .builder import Builder
+from .child import Child, ChildFailed
+from .proof import REFUSAL, build_entry, refuse
 
-from ..cfg.graph import Graph
-from ..errors import DarknetError, needing_extra, warn
-from ..export.calibration import Calibration
-from ..export.quantization import quantize
-from ..export.tracing import LIBRARIES, require_small_enough, trace
-from ..nn.network import Network
-from ..nn.wiring import Wiring
-from ..weights import Weights
-from . import cache, forking
-from .cuda_graph.replay import Forward
-from .openvino.backend import OpenVinoBackend
-from .rewrite import rewrite
-
-_NEEDED = ("onnx", "onnxruntime", "openvino", "threadpoolctl")
-_TOLERANCES = {"fp32": 1e-4, "bf16": 0.1}  # of the largest value
-_MAX_WEIGHTS = 125_000_000  # a build holds several copies, and such nets wait on memory in any library
+SWITCH = "DARKNET_PY_AUTO_BUILD"  # 0 leaves building, and the cache, to `warm_up`
 _MIN_CALLS = 4
-_SECONDS, _SECONDS_PER_WEIGHT = 0.1, 1e-8  # of work before a build starts: about a fifth of what it takes
-_BREAK_EVEN = 40  # times that, for the time saved to equal the build's
-
-
-def is_installed() -> bool:
-    return all(map(find_spec, _NEEDED))
-
-
-class Extras(NamedTuple):
-    """What a predictor adds to a build."""
-
-    keep_on_disk: bool = True  # not for the passing weights of a net in training
-    prepare_decoding: Callable[[], None] = lambda: None
-
-
-class Trunk(nn.Module):
-    """The plain network, up to what the heads read."""
-
-    def __init__(self, graph: Graph, weights: Weights) -> None:
-        super().__init__()
-        self.network = Network(graph, weights)
-        self.wiring = Wiring({layer.index: layer.sources for layer in graph.layers}, rewrite(graph).outputs)
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return self.wiring.run(self.network.layers, images)
-
-    def decoded(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        graph = self.network.graph
-        by_head = [
-            self.network.layers[h.index].decode(x, graph.input[1:]) for h, x in zip(graph.heads, outputs, strict=False)
-        ]
-        return [torch.cat(parts, 1) for parts in zip(*by_head, strict=True)] or outputs
-
-    def as_onnx(self, calibration: Calibration | None = None) -> bytes:
-        require_small_enough(self.network.graph)
-        examples = {"images": torch.zeros(1, *self.network.graph.input)}
-        model = trace(self, examples, [f"layer{index}" for index in self.wiring.outputs])
-        if calibration:
-            quantize(model, calibration.images())
-        return bytes(model.SerializeToString())
-
-
-def compile_int8(
-    graph: Graph, weights: Weights, calibration: Calibration, extras: Extras
-) -> tuple[OpenVinoBackend, str]:
-    """The model, and how closely it agrees with FP32."""
-    with needing_extra("cpu", "int8"):
-        for name in _NEEDED:
-            if not find_spec(name):
-                raise ModuleNotFoundError(name=name)
-    if not forking.can_compile():
-        raise DarknetError(
-            "OpenVINO cannot compile an int8 model in a forked process whose parent has used it. "
-            "Make the detector before the fork, or start processes with multiprocessing's 'spawn'."
-        )
-    key, trunk = cache.key_for(graph, LIBRARIES, weights, calibration.fingerprint()), Trunk(graph, weights)
-    with forking.building:
-        onnx_model = cache.remembered(key, lambda: trunk.as_onnx(calibration))
-        compiled = OpenVinoBackend(onnx_model, graph.input, "int8", torch.get_num_threads())
-        extras.prepare_decoding()
-
-    def compare() -> bytes:
-        return calibration.agreement(lambda x: trunk.decoded(trunk(x)), lambda x: trunk.decoded(compiled(x))).encode()
-
-    return compiled, cache.remembered(f"{key}.agreement", compare).decode()
+_BREAK_EVEN = 40  # times `seconds_before_build`, for the time saved to equal the build's
+_first_used_here: set[Path] = set()
+_running: set["Upgrade"] = set()
+logger = logging.getLogger(__name__)
 
 
 class Upgrade:
-    """Counts the work that `first` does, then builds on a thread. `compiled` stays None if that fails."""
+    """When `is_finished`, `backend` is the faster one, or else `complaint` may say why there is none."""
 
-    def __init__(self, graph: Graph, weights: Weights, precision: str, first: Forward, extras: Extras) -> None:
-        self._graph, self._weights, self._precision, self._first = graph, weights, precision, first
-        self._extras = extras
-        self._patience = _SECONDS + _SECONDS_PER_WEIGHT * graph.weight_floats
-        self._calls = self._images = self.images_to_come = 0  # the last, where a job's size is known
+    def __init__(self, builder: Builder) -> None:
+        self.builder, self._model = builder, builder.model
+        self.backend: StagedBackend | None = None
+        self.complaint = ""
+        self.is_finished = False
+        self.job_size = self._images_to_come = 0
+        self._is_automatic = os.environ.get(SWITCH) != "0"
+        self._calls = self._images = 0
         self._seconds = 0.0
-        self._threads = torch.get_num_threads()
-        self._is_started = self.is_finished = False
-        self.compiled: OpenVinoBackend | None = None
+        self._thread: threading.Thread | None = None
+        self._child: Child | None = None
+        self._is_exiting = False
+        self._is_known, self._was_run_before = self._note_use() if self._is_automatic else (False, False)
 
-    @contextmanager
-    def counting(self, images: int) -> Iterator[None]:
-        if not self._is_started and self._calls >= _MIN_CALLS and self._pays():
-            self._is_started = True
-            if not _is_exiting():  # not a daemon, which would be torn down inside the libraries
-                threading.Thread(target=self.finish, name="darknet_py upgrade", daemon=False).start()
-        start = time.perf_counter()
-        yield
-        self._calls, self._seconds = self._calls + 1, self._seconds + time.perf_counter() - start
-        self._images, self.images_to_come = self._images + images, self.images_to_come - images
+    def _note_use(self) -> tuple[bool, bool]:
+        """Leave a mark for this model. Was there one already, and is it from an earlier process?
 
-    def _pays(self) -> bool:
+        The mark's name is quick to work out, so a first run does not wait for all the weights to be hashed.
+        """
+        if self._model.is_temporary:
+            return False, False
+        *_, last_array = file_chunks(self._model.graph, self._model.weights)
+        with suppress(OSError, RuntimeError):
+            mark = cache.folder() / f"{self._key([memoryview(last_array).cast('B')[-4096:]])}.used"
+            is_known = mark.exists()
+            if not is_known:
+                _first_used_here.add(mark)
+            if not cache.is_writable():
+                return is_known, False
+            mark.touch()
+            return is_known, mark not in _first_used_here
+        return False, False
+
+    def _key(self, weights: Iterable[bytes | memoryview]) -> str:
+        model, builder = self._model, self.builder
+        settings = repr((builder.name, model.precision, model.fit, builder.fingerprint())).encode()
+        return cache.key_for(model.graph, (), chain([settings], weights))
+
+    @cached_property
+    def _full_key(self) -> str:
+        return self._key(file_chunks(self._model.graph, self._model.weights))
+
+    def load_if_cached(self) -> None:
+        """For a back end that starts sooner than torch does."""
+        if self._is_known and self.builder.starts_sooner and cache.has(self._full_key):
+            with suppress(cache.Damaged):
+                self._load(cache.folder() / self._full_key)
+                self.is_finished = True
+                return
+            self.discard_entry()
+
+    def discard_entry(self) -> None:
+        with suppress(RuntimeError):
+            cache.remove(cache.folder() / self._full_key)
+
+    def expect(self, images: int) -> None:
+        self.job_size = self._images_to_come = images
+
+    def count(self, images: int, seconds: float) -> None:
+        """Note a call of the first back end, and start the build if it is due."""
+        self._calls, self._seconds = self._calls + 1, self._seconds + seconds
+        self._images, self._images_to_come = self._images + images, self._images_to_come - images
+        if self._is_automatic and not self._thread and not self.is_finished and self._is_due():
+            self._child = Child(in_background=True)
+            # A daemon, so that Python gets as far as _settle_builds, which ends it in good order.
+            self._thread = threading.Thread(target=self._obtain_quietly, name="darknet_py upgrade", daemon=True)
+            _running.add(self)
+            with suppress(RuntimeError):  # Python is exiting
+                self._thread.start()
+
+    def _is_due(self) -> bool:
         """Work of unknown length is taken to be long. Other work must be long enough to earn the build back."""
-        if self.images_to_come <= 0 and self._extras.keep_on_disk:
-            return self._seconds > self._patience
-        to_come = self.images_to_come * self._seconds / max(1, self._images)
-        return max(self._seconds, to_come) > _BREAK_EVEN * self._patience
+        if self._was_run_before and self.builder.starts_sooner:
+            return True
+        if self._calls < _MIN_CALLS:
+            return False
+        if self._is_known and self._calls == _MIN_CALLS and cache.has(self._full_key):
+            return True
+        if self._images_to_come <= 0 and not self._model.is_temporary:
+            return self._seconds > self.builder.seconds_before_build
+        seconds_to_come = self._images_to_come * self._seconds / max(1, self._images)
+        return max(self._seconds, seconds_to_come) > _BREAK_EVEN * self.builder.seconds_before_build
 
     def finish(self) -> None:
-        with forking.building:
-            if self.is_finished:
-                return
-            self._is_started = True
-            try:
-                if forking.can_compile() and is_installed() and self._graph.weight_floats <= _MAX_WEIGHTS:
-                    self.compiled = self._build()
-            except Exception as error:  # whatever the libraries raise, the first path is still right
-                if not _is_exiting():
-                    warn(f"{self._graph.path}: OpenVINO cannot take this net, so it stays in torch: {str(error)[:200]}")
-            finally:
-                self.is_finished = True
+        """Build now, or wait for the build that is running."""
+        if self._thread and self._thread.is_alive():
+            self._thread.join()
+        if not self.is_finished:
+            self._child = Child()
+            self._obtain_quietly()
 
-    def _build(self) -> OpenVinoBackend | None:
-        graph, weights = self._graph, self._weights
-        make = Trunk(graph, weights).as_onnx
-        onnx_model = (
-            cache.remembered(cache.key_for(graph, LIBRARIES, weights), make) if self._extras.keep_on_disk else make()
-        )
-        for winograd in (True, False) if self._precision == "fp32" else (False,):
-            if _is_exiting():
-                break
-            compiled = OpenVinoBackend(onnx_model, graph.input, self._precision, self._threads, winograd)
-            if self._agrees(compiled):
-                self._extras.prepare_decoding()
-                return compiled
-            if not compiled.winograd_layers:
-                break
-        return None
+    def _obtain_quietly(self) -> None:
+        try:
+            self.obtain(self._child or Child())
+        except Exception as error:  # whatever the libraries raise, the first back end is still right
+            self.complaint = str(error) or type(error).__name__
+        finally:
+            _running.discard(self)
+        self.is_finished = True
 
-    @torch.inference_mode()
-    def _agrees(self, compiled: OpenVinoBackend) -> bool:
-        noise = torch.rand(1, *self._graph.input, generator=torch.Generator().manual_seed(0))
-        images = noise.contiguous(memory_format=torch.channels_last)
-        *expected, _ = self._first(images)
-        return all(
-            (ours - theirs).abs().max() <= _TOLERANCES[self._precision] * theirs.abs().max()
-            for ours, theirs in zip(compiled(images), expected, strict=True)
-        )
+    def obtain(self, child: Child) -> None:
+        """Load the back end, after building it if the cache does not have it."""
+        if not self._model.is_temporary and cache.has(self._full_key):
+            with suppress(cache.Damaged):
+                return self._load(cache.folder() / self._full_key)
+            self.discard_entry()
+        if self._model.is_temporary or not cache.is_writable():
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                return self._build_and_load(child, Path(folder, "model"))
+        self._build_and_load(child, cache.folder() / self._full_key)
+        cache.trim()
+
+    def _build_and_load(self, child: Child, entry: Path) -> None:
+        try:
+            child.run(build_entry, self.builder, entry)
+        except ChildFailed as failure:
+            if not failure.is_passing:
+                refuse(entry, str(failure))
+            raise
+        if not self._is_exiting:
+            self._load(entry)
+
+    def _load(self, entry: Path) -> None:
+        cache.mark_used(entry)
+        if (entry / REFUSAL).exists():
+            if reason := (entry / REFUSAL).read_text("utf-8", "replace"):
+                logger.info("%s is not used, as it failed on this net before: %s", self.builder.name, reason[:200])
+            return
+        backend = self.builder.load(entry)
+        if threading.current_thread() is self._thread:
+            backend.for_job(self.job_size)  # whatever that loads is loaded here, and not in the caller's frame
+        self.backend = backend
+
+    def settle(self) -> None:
+        """As Python exits. A model that is run again and again has its build finished; any other build is dropped."""
+        self._is_exiting = True
+        if not (self._thread and self._child and self._thread.is_alive()):
+            return
+        try:
+            if self._was_run_before and self.builder.starts_sooner and not hasattr(sys, "last_value"):
+                logger.info("Compiling this model once, so that later runs start sooner. Ctrl-C skips that.")
+                with suppress(KeyboardInterrupt):
+                    self._thread.join()
+        finally:
+            self._child.stop()
+            self._thread.join()
 
 
-def _is_exiting() -> bool:
-    return not threading.main_thread().is_alive()
+@atexit.register
+def _settle_builds() -> None:
+    for upgrade in list(_running):
+        upgrade.settle()

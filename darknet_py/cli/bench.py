@@ -8,13 +8,14 @@ import argparse
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..cfg.graph import Graph, read_graph
-from ..errors import DarknetWarning
+from ..errors import DarknetWarning, counted
 from ..utils.files import StrPath
 from .common import add_graph_options, add_inference_options, count, model_options, report
 
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not arguments.weights:
             options |= _seed(graph, frame, weights)
         predictors = {name: _load(graph, weights, frame, options, name) for name in _precisions(options)}
-        _measure(predictors, weights, frame, arguments.rounds)
+        _measure(predictors, frame, arguments.rounds)
     return 0
 
 
@@ -78,18 +79,20 @@ def _seed(graph: Graph, frame: "Pixels", path: StrPath) -> dict[str, float]:
 
 
 def _precisions(options: Mapping[str, Any]) -> list[str]:
-    from ..backends.select import choose_device, cpu_gains_from_bf16
-    from ..backends.upgrade import is_installed
+    from ..backends.devices import device_name, gains_from_bf16
+    from ..backends.openvino.builder import is_installed
 
     if "precision" in options:
         return [options["precision"]]
-    if choose_device(options.get("device"), "int8" if "calibration" in options else None).type != "cpu":
-        return ["fp32", "fp16", "bf16"]
-    if not cpu_gains_from_bf16():
-        report("bf16 is left out: this CPU has no BF16 instructions.")
+    device = device_name(options.get("device"), "int8" if "calibration" in options else None)
+    bf16 = ["bf16"] if gains_from_bf16(device) else []
+    if not bf16:
+        report(f"bf16 is left out: {device} has no BF16 instructions.")
+    if device != "cpu":
+        return ["fp32", "fp16", *bf16]
     if not is_installed():
-        report("int8 and OpenVINO are left out. In darknet_py's folder, run: pip install '.[cpu]'")
-    return ["fp32", *["bf16"] * cpu_gains_from_bf16(), *["int8"] * is_installed()]
+        report("int8 and OpenVINO are left out: they need darknet_py's extra `cpu`.")
+    return ["fp32", *bf16, *["int8"] * is_installed()]
 
 
 def _load(graph: Graph, weights: StrPath, frame: "Pixels", options: dict[str, Any], precision: str) -> "Predictor[Any]":
@@ -113,22 +116,21 @@ def _load(graph: Graph, weights: StrPath, frame: "Pixels", options: dict[str, An
     return predictor
 
 
-def _measure(predictors: Mapping[str, "Predictor[Any]"], weights: StrPath, frame: "Pixels", rounds: int) -> None:
-    import torch
-
-    from ..inference.timing import by_layer, interleaved, network_alone
-    from ..ops.resize import to_batch
-    from ..weights import read_weights
+def _measure(predictors: Mapping[str, "Predictor[Any]"], frame: "Pixels", rounds: int) -> None:
+    from ..backends.threads import default_threads
+    from ..backends.timing import interleaved
 
     first = next(iter(predictors.values()))
-    graph, images = first.graph, to_batch([frame], first.graph, first.device)[0]
-    runs = {(name, "frame"): partial(each.predict, [frame]) for name, each in predictors.items()}
-    alone = {(name, "network"): partial(network_alone, each, images) for name, each in predictors.items()}
-    times = interleaved({**runs, **alone}, rounds, _SECONDS_PER_TURN)
-    arrays = read_weights(weights, graph)
-    profiles = {each.precision: by_layer(each, arrays, images) for each in predictors.values()}
-    print("\n".join(_layer_table(graph, profiles)))
-    where = f"{torch.get_num_threads()} CPU threads" if first.device.type == "cpu" else first.device
+    images = first.runner.run(lambda backend: backend.preprocess([frame])).images
+    runs: dict[tuple[str, str], Callable[[], object]] = {}
+    for name, each in predictors.items():
+        runs[name, "frame"] = partial(each.predict, [frame])
+        runs[name, "network"] = partial(each.runner.run, methodcaller("forward", images))
+    times = interleaved(runs, rounds, _SECONDS_PER_TURN, first.device)
+    by_layer = methodcaller("layer_milliseconds", images)
+    print("\n".join(_layer_table(first.graph, {name: each.runner.run(by_layer) for name, each in predictors.items()})))
+    threads = first.runner.model.threads or default_threads()
+    where = counted(threads, "CPU thread") if first.device.type == "cpu" else first.device
     print(f"\nOne {frame.shape[1]}x{frame.shape[0]} frame at a time, on {where}:")
     print("precision  runs in   frame ms  network ms  frames/s")
     for name, each in predictors.items():

@@ -61,19 +61,32 @@ def add_dont_show(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    parser.add_argument("--device", help="cpu, cuda, cuda:N, mps or xpu (default: a CUDA GPU if there is one)")
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads", type=count(1, 1024), metavar="N", help="on a CPU (default: one a free core)"
+    )
 
 
 def add_inference_options(parser: argparse.ArgumentParser) -> None:
     add_device(parser)
     parser.add_argument("--precision", metavar="fp32|fp16|bf16|int8", help="default: fp32 on a CPU, fp16 on a GPU")
     parser.add_argument("--calibration", metavar="DIR", help="for int8: a folder or list of typical images")
+    add_threads(parser)
+    parser.add_argument(
+        "--allow-longer-weights",
+        action="store_true",
+        default=None,
+        help="run a cfg that was cut short on the whole net's weights",
+    )
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Detector's or Classifier's keywords, from the inference and graph options that were given."""
-    names = ("dialect", "size", "device", "precision", "calibration")
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    names = ("dialect", "size", "device", "precision", "calibration", "threads", "allow_longer_weights")
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:

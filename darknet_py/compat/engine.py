@@ -1,53 +1,77 @@
-"""The tuned path for callers that prepare their own input and want boxes before NMS.
+"""The tuned path for callers that prepare their own input and want boxes before NMS. NumPy in and out.
 
 A row is a box's relative cx, cy, w and h, its objectness, and each class's score.
 """
 
 from typing import Any, cast
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from ..backends.openvino.backend import limit_torch_threads
-from ..backends.select import Runner, choose_device
+from ..backends.base import OBJECTNESS, SCORES, Array, BoxFilter, StagedBackend
+from ..backends.devices import choose_precision, device_name
+from ..backends.model import Model
+from ..backends.runner import Runner
 from ..cfg.graph import Graph
-from ..nn.layers.heads import OBJECTNESS, Head
-from ..nn.network import module_for
 from ..utils.arrays import Floats
 from ..weights import Weights
 
-SCORES = OBJECTNESS + 1  # where a row's class scores start
+__all__ = ["OBJECTNESS", "SCORES", "Engine", "NumpyEngine", "Outputs"]
+
+
+class Outputs(list[Array]):
+    """What the heads read. Only the back end that made them can decode them, even if another has taken over since."""
+
+    def __init__(self, backend: StagedBackend, images: Floats) -> None:
+        super().__init__(backend.forward(images))
+        self.backend = backend
+
+
+class NumpyEngine:
+    def __init__(self, graph: Graph, weights: Weights, device: str | None, precision: str | None) -> None:
+        self.graph, name = graph, device_name(device)
+        self.runner = Runner(Model(graph, weights, name, choose_precision(precision, name)))
+
+    def run(self, images: Floats) -> Outputs:
+        """The images are (N, C, H, W). They are not copied if they are a transposed view of (N, H, W, C)."""
+        return self.runner.run(lambda backend: Outputs(backend, images), len(images))
+
+    def all_rows(self, outputs: Outputs) -> list[Floats]:
+        """For each head, (N, boxes, 5 + classes)."""
+        return outputs.backend.all_rows(outputs)
+
+    def likely_rows(
+        self, outputs: Outputs, image: int, threshold: float, hier_thresh: float = BoxFilter.hier_thresh
+    ) -> Floats:
+        """One image's rows that may score over the threshold, from all heads. Only they are decoded."""
+        _, rows = outputs.backend.likely_rows([x[image, None] for x in outputs], threshold, hier_thresh)
+        finite: Floats = rows[np.isfinite(rows[:, :OBJECTNESS]).all(1)]  # a wild width overflows exp
+        return finite
+
+    def last_output(self, outputs: Outputs) -> Floats:
+        """The output of Darknet's last layer."""
+        return outputs.backend.last_output(outputs)
 
 
 class Engine:
+    """The same in tensors, until its users have moved to NumpyEngine."""
+
     def __init__(self, graph: Graph, weights: Weights, device: str | None, precision: str | None) -> None:
-        self.graph, self.device = graph, choose_device(device)
-        self._runner = Runner(graph, weights, self.device, precision)
-        self.heads = [cast(Head[Any], module_for(head, {})).to(self.device) for head in graph.heads]
+        from ..backends.eager.decoder import Decoder
 
-    def run(self, images: Tensor) -> list[Tensor]:
-        """What each head reads, or the net's output if it has no head."""
-        with self._runner.inference():
-            outputs = self._runner(images.to(self.device).contiguous(memory_format=torch.channels_last))
-            return [output.float() for output in outputs]
+        self.graph, self._engine, self._decoder = graph, NumpyEngine(graph, weights, device, precision), Decoder(graph)
+        self.heads = self._decoder.heads
 
-    def rows(self, head: Head[Any], x: Tensor) -> Tensor:
-        """All of a head's rows, (N, boxes, entries), on the CPU."""
-        with self._runner.inference():
-            activated = head.activate(head.rows(x))
-            return _joined(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3).cpu()
+    def run(self, images: Any) -> list[Any]:
+        import torch
 
-    @torch.inference_mode()
-    @limit_torch_threads()
-    def likely_rows(self, outputs: list[Tensor], image: int, threshold: float) -> Floats:
-        """One image's rows that may score over the threshold, from all heads. Only they are decoded."""
-        found = []
-        for head, x in zip(self.heads, outputs, strict=True):
-            _, boxes, activated = head.likely(x[image, None], self.graph.input[1:], threshold)
-            found.append(_joined(head, boxes, activated))
-        rows = torch.cat(found)
-        return rows[rows[:, :4].isfinite().all(1)].cpu().numpy()
+        return [torch.as_tensor(x).float().cpu().clone() for x in self._engine.run(images.numpy())]
 
+    def rows(self, head: Any, x: Any) -> Any:
+        from ..backends.eager.decoder import _as_rows
 
-def _joined(head: Head[Any], boxes: Tensor, activated: Tensor) -> Tensor:
-    return torch.cat([boxes, activated[..., OBJECTNESS, None], head.scores(activated)], -1)
+        activated = head.activate(head.rows(x))
+        return _as_rows(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3)
+
+    def likely_rows(self, outputs: list[Any], image: int, threshold: float) -> Floats:
+        _, rows = self._decoder.likely_rows([x[image, None] for x in outputs], threshold, self.heads[0].hier_thresh)
+        return cast(Floats, rows[rows[:, :4].isfinite().all(1)].numpy())

@@ -1,101 +1,74 @@
 """Images in, classes out."""
 
-import copy
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self, overload
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from ..cfg.graph import Graph, read_graph
+from ..backends.onnx_file import OnnxFile
+from ..cfg.graph import Graph
 from ..errors import DarknetError
-from ..export.calibration import CalibrationImages
 from ..io.images import ImageLike
-from ..io.names import choose_names, read_names
-from ..nn.network import Network
-from ..nn.tree import ClassTree
-from ..ops.resize import FITS, usual_fit
+from ..io.names import read_names
 from ..results.classification import Classification
-from ..utils.arrays import Pixels
+from ..utils.arrays import Floats, Pixels
 from ..utils.files import StrPath
-from ..weights import Weights, read_valid_weights
+from .loading import Names, Options, Source, open_model
 from .predictor import Predictor
 
-Names = StrPath | Sequence[str]
+if TYPE_CHECKING:
+    import torch
+
+    from ..export.calibration import CalibrationImages
+    from ..nn.network import Network
 
 
 class Classifier(Predictor[Classification]):
-    """Tells what images show with a Darknet classifier, on the tuned path. Threads may share one.
+    """Tells what images show with a Darknet classifier. Threads may share one, and it can be pickled and copied.
 
-    `names`, `dialect`, `device`, `precision`, `calibration` and `size` are as for Detector.
-    Each result has the `top` likeliest classes.
-    `fit` is "letterbox" (pjreddie's default), "crop" (AlexeyAB's) or "stretch". With a class tree, `leaves`
-    says which classes are ranked: True for its leaves (pjreddie's default), False for all (AlexeyAB's), or a file or
-    list of them, as the tree spells them.
+    Each result has the `top` likeliest classes. `fit` is "letterbox" (pjreddie's default), "crop" (AlexeyAB's) or
+    "stretch". With a class tree, `leaves` says which classes are ranked: True for its leaves (pjreddie's default),
+    False for all (AlexeyAB's), or a file or list of them, as the tree spells them. The rest is as for Detector.
     """
 
     def __init__(
         self,
-        cfg: StrPath,
-        weights: StrPath,
+        cfg: Source,
+        weights: StrPath | None = None,
         *,
         names: Names | None = None,
         dialect: str | None = None,
-        device: str | torch.device | None = None,
+        device: "str | torch.device | None" = None,
         precision: str | None = None,
-        calibration: CalibrationImages | None = None,
+        calibration: "CalibrationImages | None" = None,
+        threads: int | None = None,
         size: tuple[int, int] | None = None,
         top: int = 5,
         fit: str | None = None,
         leaves: Names | bool | None = None,
         cpu_parity: bool = False,
+        allow_longer_weights: bool = False,
     ) -> None:
-        graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
-        require_classifier(graph)
-        arrays = read_valid_weights(weights, graph)
-        outputs = graph.output_layer.shape.size
-        self.names, self.names_origin = choose_names(names, outputs, cfg, weights, is_classifier=True)
-        self._prepare(graph, arrays, device, precision, top, fit, leaves, calibration=calibration)
+        self.top = _positive(top)
+        options = Options(
+            names, dialect, device, precision, calibration, size, threads, cpu_parity, allow_longer_weights, fit=fit
+        )
+        opened = open_model(cfg, weights, options, is_classifier=True)
+        model = opened.model
+        if not isinstance(model, OnnxFile):
+            self._choices = ranked_classes(model.graph, leaves)
+        elif leaves is None:
+            self._choices = model.ranked_classes
+        else:
+            raise DarknetError(f"{model.path}: an ONNX file has its own leaves. Leave them out, or give the cfg.")
+        super().__init__(opened)
 
     @classmethod
-    def from_network(
-        cls,
-        network: Network,
-        *,
-        precision: str | None = None,
-        top: int = 5,
-        fit: str | None = None,
-        leaves: Names | bool | None = None,
-    ) -> Self:
-        """A classifier with a network's present weights, on its device. Classes are named by number."""
-        classifier, graph = cls.__new__(cls), network.graph
-        require_classifier(graph)
-        classifier.names, classifier.names_origin = tuple(map(str, range(graph.output_layer.shape.size))), "numbers"
-        device = next(network.parameters()).device
-        classifier._prepare(
-            graph, copy.deepcopy(network.weights()), device, precision, top, fit, leaves, keep_on_disk=False
-        )
-        return classifier
-
-    def _prepare(
-        self,
-        graph: Graph,
-        arrays: Weights,
-        device: str | torch.device | None,
-        precision: str | None,
-        top: int,
-        fit: str | None,
-        leaves: Names | bool | None,
-        **options: Any,
-    ) -> None:
-        self.top, self.fit = _positive(top), fit or usual_fit(graph)
-        if self.fit not in FITS:
-            raise DarknetError(f"There is no fit {fit!r}. Choose from {', '.join(FITS)}.")
-        self._choices = ranked_classes(graph, leaves)
-        super().__init__(graph, arrays, device, precision, fit=self.fit, **options)
-        self._tree = ClassTree(graph.tree).to(self.device) if graph.tree else None
+    def from_network(cls, network: "Network", **options: Any) -> Self:
+        """A classifier with a copy of a network's present weights, on its device, with the constructor's keywords."""
+        return cls(network, **options)
 
     @overload
     def __call__(self, images: ImageLike, top: int | None = None) -> Classification: ...
@@ -107,7 +80,7 @@ class Classifier(Predictor[Classification]):
     def __call__(
         self, images: ImageLike | list[ImageLike] | tuple[ImageLike, ...], top: int | None = None
     ) -> Classification | list[Classification]:
-        """Classify a path, a PIL image or an H×W×C uint8 RGB array. A list gives a list."""
+        """Classify a path, bytes, a file, a PIL image, or a uint8 RGB array or tensor. A list gives a list."""
         if isinstance(images, list | tuple):
             return list(self.stream(images, top))
         return self.predict([self.read(images)], top)[0]
@@ -118,21 +91,11 @@ class Classifier(Predictor[Classification]):
 
     def predict(self, batch: list[Pixels], top: int | None = None) -> list[Classification]:
         top = self.top if top is None else _positive(top)
-        with self.runner.inference():
-            images, _ = self._to_batch(batch)
-            scores = self.runner(images)[0].float().flatten(1)
-            if self._tree:
-                scores = self._tree.absolute(scores)
-        probabilities = scores.cpu().numpy().copy()
+        if not batch:
+            return []
+        probabilities: Floats = self.runner.run(lambda backend: backend.classify(batch), len(batch))  # (N, classes)
         ranked = self._choices[(-probabilities[:, self._choices]).argsort(kind="stable")[:, :top]]
         return [Classification(ids, row[ids], row, self.names) for ids, row in zip(ranked, probabilities, strict=True)]
-
-
-def require_classifier(graph: Graph) -> None:
-    if not graph.is_classifier:
-        raise graph.heads[0].problem(
-            "this cfg is a detector's. Use `detect` and `map` for it, or darknet_py.Detector in Python."
-        )
 
 
 def ranked_classes(graph: Graph, leaves: Names | bool | None) -> NDArray[np.int64]:

@@ -1,81 +1,82 @@
 """Images in, boxes out."""
 
-import copy
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
-import torch
 
-from ..cfg.graph import Graph, read_graph
-from ..errors import DarknetError
-from ..export.calibration import CalibrationImages
+from ..backends.base import Boxes, BoxFilter
+from ..backends.onnx_file import OnnxFile
+from ..errors import DarknetError, did_you_mean, quoted
 from ..io.images import ImageLike
-from ..io.names import choose_names
-from ..nn.network import Network
-from ..ops.boxes import to_corners
 from ..results.detections import Detections
-from ..utils.arrays import Floats, Pixels
+from ..utils.arrays import Pixels
 from ..utils.files import StrPath
-from ..weights import read_valid_weights
-from .postprocess import Boxes, Postprocessor
+from .loading import Names, Options, Source, open_model
 from .predictor import Predictor
+
+if TYPE_CHECKING:
+    import torch
+
+    from ..export.calibration import CalibrationImages
+    from ..nn.network import Network
 
 
 class Detector(Predictor[Detections]):
-    """Finds objects with a Darknet model, on the tuned path. Threads may share one.
+    """Finds objects with a Darknet model. Threads may share one, and it can be pickled and copied.
 
-    `names` is a .names file or a list. `device` is "cpu", "cuda" or "cuda:N"; a GPU is used if there is one.
-    `precision` is "fp32" (the CPU's default), "fp16" (CUDA's), "bf16", or "int8" with a folder or list of typical
-    images as `calibration`. `size` is (width, height), in place of the cfg's.
-    A box is reported if its score is over `threshold` and no better one overlaps it by more than `nms`.
-    `letterbox` overrides how images are fitted. With a class tree, `hier_thresh` is how sure a finer class must be.
+    It is made from a cfg and its weights, or from one .onnx file that `export --end-to-end` wrote.
+
+    The model:
+        `names` is a .names file or a list. `size` is (width, height), in place of the cfg's. `letterbox` overrides how
+        images are fitted. `allow_longer_weights` lets a cfg that was cut short run on the whole net's weights.
+    Where it runs:
+        `device` is "cpu", "cuda", "cuda:N", "mps" or "xpu"; a CUDA GPU is used if there is one. `precision` is "fp32"
+        (the CPU's default), "fp16" (CUDA's), "bf16", or "int8" with a folder or list of typical images as
+        `calibration`. `threads` limits its share of a CPU.
+    What it reports:
+        A box whose score is over `threshold` (0.25), unless a better one of its class overlaps it by more than `nms`
+        (0.45). With `agnostic_nms`, a better box of any class counts. `classes` keeps only some, by name or number.
+        With a class tree, `hier_thresh` is how sure a finer class must be.
     """
 
     def __init__(
         self,
-        cfg: StrPath,
-        weights: StrPath,
+        cfg: Source,
+        weights: StrPath | None = None,
         *,
-        names: StrPath | Sequence[str] | None = None,
+        names: Names | None = None,
         dialect: str | None = None,
-        device: str | torch.device | None = None,
+        device: "str | torch.device | None" = None,
         precision: str | None = None,
-        calibration: CalibrationImages | None = None,
+        calibration: "CalibrationImages | None" = None,
+        threads: int | None = None,
         size: tuple[int, int] | None = None,
-        threshold: float = 0.25,
-        nms: float = 0.45,
+        threshold: float | None = None,
+        nms: float | None = None,
+        classes: str | int | Iterable[str | int] | None = None,
+        agnostic_nms: bool = False,
         letterbox: bool | None = None,
-        hier_thresh: float = 0.5,
+        hier_thresh: float = BoxFilter.hier_thresh,
         cpu_parity: bool = False,
+        allow_longer_weights: bool = False,
     ) -> None:
-        graph = read_graph(cfg, weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
-        if letterbox is not None:
-            graph = graph.with_net_keys(letter_box=int(letterbox))
-        classes = graph.classes
-        arrays = read_valid_weights(weights, graph)
-        self.names, self.names_origin = choose_names(names, classes, cfg, weights)
-        self._prepare(threshold, nms, graph, arrays, device, precision, calibration)
-        for head in self.heads:
-            head.hier_thresh = _fraction("hier_thresh", hier_thresh)
+        options = Options(
+            names, dialect, device, precision, calibration, size, threads, cpu_parity, allow_longer_weights, letterbox
+        )
+        opened = open_model(cfg, weights, options, is_classifier=False)
+        usual = opened.model.box_filter if isinstance(opened.model, OnnxFile) else BoxFilter()
+        self.threshold = _fraction("threshold", usual.threshold if threshold is None else threshold)
+        self.nms = _fraction("NMS overlap", usual.iou_threshold if nms is None else nms)
+        self.hier_thresh = _fraction("hier_thresh", hier_thresh)
+        self.classes = None if classes is None else _class_numbers(classes, opened.names)
+        self.agnostic_nms = agnostic_nms
+        super().__init__(opened)
 
     @classmethod
-    def from_network(
-        cls, network: Network, *, precision: str | None = None, threshold: float = 0.25, nms: float = 0.45
-    ) -> Self:
-        """A detector with a network's present weights, on its device. Classes are named by number."""
-        detector = cls.__new__(cls)
-        detector.names, detector.names_origin = tuple(map(str, range(network.graph.classes))), "numbers"
-        device = next(network.parameters()).device
-        arrays = copy.deepcopy(network.weights())
-        detector._prepare(threshold, nms, network.graph, arrays, device, precision, keep_on_disk=False)
-        return detector
-
-    def _prepare(self, threshold: float, nms: float, graph: Graph, *arguments: Any, **options: Any) -> None:
-        self.threshold, self.nms = _fraction("threshold", threshold), _fraction("NMS overlap", nms)
-        self._postprocessor = Postprocessor(graph)
-        super().__init__(graph, *arguments, prepare_decoding=self._postprocessor.prepare, **options)
-        self.heads = self._postprocessor.to(self.device).heads
+    def from_network(cls, network: "Network", **options: Any) -> Self:
+        """A detector with a copy of a network's present weights, on its device. It takes the constructor's keywords."""
+        return cls(network, **options)
 
     @overload
     def __call__(self, images: ImageLike, threshold: float | None = None) -> Detections: ...
@@ -87,7 +88,7 @@ class Detector(Predictor[Detections]):
     def __call__(
         self, images: ImageLike | list[ImageLike] | tuple[ImageLike, ...], threshold: float | None = None
     ) -> Detections | list[Detections]:
-        """Detect in a path, a PIL image or an H×W×C uint8 RGB array. A list gives a list."""
+        """Detect in a path, bytes, a file, a PIL image, or a uint8 RGB array or tensor. A list gives a list."""
         if isinstance(images, list | tuple):
             return list(self.stream(images, threshold))
         return self.predict([self.read(images)], threshold)[0]
@@ -97,29 +98,40 @@ class Detector(Predictor[Detections]):
         return self._stream(images, lambda batch: self.predict(batch, threshold))
 
     def predict(self, batch: list[Pixels], threshold: float | None = None) -> list[Detections]:
+        wanted = self._box_filter(threshold)
+        found: list[Boxes] = self.runner.run(lambda backend: backend.detect(batch, wanted), len(batch)) if batch else []
+        return [
+            Detections.from_relative(*boxes, self.names, (pixels.shape[1], pixels.shape[0]))
+            for boxes, pixels in zip(found, batch, strict=True)
+        ]
+
+    def _box_filter(self, threshold: float | None) -> BoxFilter:
         threshold = self.threshold if threshold is None else _fraction("threshold", threshold)
-        with self.runner.inference():
-            if (fused := self.runner.fused) and (tables := fused.boxes(batch, self.heads, threshold, self.nms)):
-                return [self._from_rows(rows, pixels) for rows, pixels in zip(tables, batch, strict=True)]
-            images, magnifications = self._to_batch(batch)
-            found = self._postprocessor.select(self.runner(images), magnifications, threshold, self.nms)
-        return [self._detections(found, index, pixels) for index, pixels in enumerate(batch)]
-
-    def _detections(self, found: Boxes, index: int, pixels: Pixels) -> Detections:
-        rows = found.image == index
-        xyxy = _in_pixels(found.corners[rows], pixels)
-        return Detections(xyxy, found.scores[rows], found.classes[rows], found.boxes[rows], self.names)
-
-    def _from_rows(self, rows: Floats, pixels: Pixels) -> Detections:
-        xyxy = _in_pixels(to_corners(torch.from_numpy(rows[:, :4])).numpy(), pixels)
-        return Detections(xyxy, rows[:, 4], rows[:, 5].astype(np.int64), rows[:, :4], self.names)
+        return BoxFilter(threshold, self.nms, self.hier_thresh, self.classes, self.agnostic_nms)
 
 
-def _in_pixels(corners: Floats, pixels: Pixels) -> Floats:
-    return corners * np.array(pixels.shape[1::-1] * 2, np.float32)
+def _class_numbers(wanted: str | int | Iterable[str | int], names: Sequence[str]) -> tuple[int, ...]:
+    """Text is a class's name if there is one like it. Otherwise it may be a number, or several classes with commas."""
+    numbers: set[int] = set()
+    for each in [wanted] if isinstance(wanted, str | int | np.integer) else wanted:
+        text = str(each).strip()
+        if isinstance(each, str) and text in names:
+            numbers.update(number for number, name in enumerate(names) if name == text)
+        elif "," in text:
+            numbers.update(_class_numbers(filter(str.strip, text.split(",")), names))
+        elif text.isdecimal() and len(text) < 10 and int(text) < len(names):
+            numbers.add(int(text))
+        else:
+            raise DarknetError(
+                f"The model has no class {quoted(text)}.{did_you_mean(text, names)} "
+                f"Give a name, such as {quoted(names[0])}, or a number from 0 to {len(names) - 1}."
+            )
+    if not numbers:
+        raise DarknetError("The list of classes is empty, so nothing could be found. Name some, or leave it out.")
+    return tuple(sorted(numbers))
 
 
 def _fraction(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise DarknetError(f"The {name} is {value}. Give a fraction from 0 to 1, such as 0.25 for 25%.")
-    return value
+    return float(value)

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from ..backends.base import BoxFilter
 from ..ops.nms import nms
 from ..results.detections import Detections
 from ..utils.arrays import Floats
@@ -53,24 +53,23 @@ class _Boxes(NamedTuple):
         return _Boxes._make(column[which] for column in self)
 
 
-def merge(
-    tiles: list[Tile], by_tile: list[Detections], threshold: float, overlap: float, distance_power: float | None
-) -> Detections:
-    """The last tile is the whole image. `overlap` and `distance_power` are for NMS."""
+def merge(tiles: list[Tile], by_tile: list[Detections], wanted: BoxFilter, distance_power: float | None) -> Detections:
+    """The last tile is the whole image. `distance_power` is for NMS."""
     if len(tiles) == 1:
         return by_tile[0]
     found, image = _placed(tiles, by_tile), tiles[-1]
     is_cut = found.are_cut(image)
     whole, joined = found.rows(~is_cut), _joined(found.rows(is_cut))
     joined.scores[:] *= np.where(joined.are_cut(image), _UNFINISHED_WEIGHT, _JOINED_WEIGHT)
-    boxes = whole.followed_by(joined.rows(joined.scores > threshold))
-    starts, ends = boxes.xyxy[:, :2], boxes.xyxy[:, 2:]
-    relative = np.hstack([(starts + ends) / 2, ends - starts]) / np.array(image[2:] * 2, np.float32)
-    scores, classes = torch.from_numpy(boxes.scores), torch.from_numpy(boxes.classes)
-    kept = nms(torch.from_numpy(relative), scores, classes, overlap, distance_power).numpy()
+    boxes = whole.followed_by(joined.rows(joined.scores > wanted.threshold))
+    merged = Detections.from_xyxy(
+        boxes.xyxy, boxes.scores, boxes.classes, by_tile[0].names, (image.right, image.bottom)
+    )
+    if wanted.agnostic:  # from here on, classes only say which boxes compete
+        boxes = boxes._replace(classes=np.zeros_like(boxes.classes))
+    kept = nms(merged.relative, boxes.scores, boxes.classes, wanted.iou_threshold, distance_power)
     is_whole = kept < len(whole.scores)
-    kept = kept[is_whole | ~_are_inside_better(boxes.rows(kept))]
-    return Detections(boxes.xyxy[kept], boxes.scores[kept], boxes.classes[kept], relative[kept], by_tile[0].names)
+    return merged[kept[is_whole | ~_are_inside_better(boxes.rows(kept))]]
 
 
 def _placed(tiles: list[Tile], by_tile: list[Detections]) -> _Boxes:

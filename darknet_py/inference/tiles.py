@@ -1,6 +1,8 @@
 """A detector that looks at an image in overlapping tiles, at every scale from one tile up to the whole."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,6 +13,7 @@ from ..results.detections import Detections
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath
 from .detector import Detector
+from .loading import Source
 from .seams import Tile, merge
 
 MIN_SIDE = 16
@@ -27,8 +30,8 @@ class TiledDetector(Detector):
 
     def __init__(
         self,
-        cfg: StrPath,
-        weights: StrPath,
+        cfg: Source,
+        weights: StrPath | None = None,
         *,
         tile: int | tuple[int, int] | None = None,
         overlap: float = 0.25,
@@ -40,20 +43,26 @@ class TiledDetector(Detector):
         if not 0 <= overlap <= MAX_OVERLAP:
             raise DarknetError(f"The tiles' overlap is {overlap}. Give a fraction up to {MAX_OVERLAP}, such as 0.25.")
         super().__init__(cfg, weights, **options)
-        self.tile, self.overlap = sides or (self.graph.input.width, self.graph.input.height), overlap
+        self.tile, self.overlap = sides or (self.input.width, self.input.height), overlap
 
     def predict(self, batch: list[Pixels], threshold: float | None = None) -> list[Detections]:
-        threshold = self.threshold if threshold is None else threshold
+        wanted = self._box_filter(threshold)
         layouts = [lay_out(pixels.shape[1], pixels.shape[0], self.tile, self.overlap) for pixels in batch]
         crops = (
             pixels[tile.top : tile.bottom, tile.left : tile.right]
             for pixels, tiles in zip(batch, layouts, strict=True)
             for tile in tiles
         )
-        predict = super().predict
-        by_tile = (found for some in self._batches(crops) for found in predict(some, threshold))
-        power = self.graph.heads[-1].nms_distance_power
-        return [merge(tiles, list(islice(by_tile, len(tiles))), threshold, self.nms, power) for tiles in layouts]
+        predict = partial(super().predict, threshold=threshold)
+        by_tile = (found for some in self._batches(crops) for found in predict(some))
+        power = self.runner.model.nms_distance_power
+        return [merge(tiles, list(islice(by_tile, len(tiles))), wanted, power) for tiles in layouts]
+
+    def _predict_all(
+        self, frames: Iterable[Pixels], count: int, predict: Callable[[list[Pixels]], list[Detections]]
+    ) -> Iterator[tuple[Pixels, Detections]]:
+        """The number of images says little of the work here, so the job counts as one of unknown length."""
+        return super()._predict_all(frames, 0, predict)
 
 
 def lay_out(width: int, height: int, tile: tuple[int, int], overlap: float) -> list[Tile]:

@@ -1,14 +1,15 @@
-"""An ordered map that works ahead on threads, in bounded memory."""
+"""Ordered maps that work ahead on threads, in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from .threads import usable_cores
+
 T = TypeVar("T")
 R = TypeVar("R")
-_MAX_THREADS = 8
+_MAX_THREADS = 32
 _MAX_BYTES = 1 << 29
 _LARGE = 1 << 24  # of such results, each thread gets no second one
 
@@ -28,7 +29,7 @@ def map_ahead(
 
     An item that `is_quick` is not worth a thread.
     """
-    threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    threads = min(_MAX_THREADS, usable_cores())
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
     room = 1
@@ -45,6 +46,25 @@ def map_ahead(
                 size = max(1, bytes_of(result))
                 room = max(1, min(threads * (1 if size > _LARGE else 2), _MAX_BYTES // size))
                 yield result
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_side_by_side(function: Callable[[T], R], items: Iterable[T], at_once: Callable[[], int]) -> Iterator[R]:
+    """`at_once` says how many calls to keep running, and may change. While it is 1, no other thread is used."""
+    pool = ThreadPoolExecutor(2 * _MAX_THREADS)  # it starts threads only as they are needed
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            limit = at_once()
+            if limit == 1 and not pending:
+                yield function(item)
+                continue
+            pending.append(pool.submit(function, item))
+            while pending and len(pending) >= limit:
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:

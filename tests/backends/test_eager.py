@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from darknet_py.backends.eager.backend import EagerBackend
 from darknet_py.backends.eager.convolution import OneDnnConvolution
+from darknet_py.backends.eager.network import FoldedNetwork
 from darknet_py.backends.rewrite import rewrite
 from darknet_py.cfg.graph import read_graph
 from darknet_py.cfg.layers.base import ACTIVATIONS
@@ -38,7 +38,7 @@ def test_each_step_equals_the_plain_layer(text, backend, tmp_path, monkeypatch):
     graph, weights = read(tmp_path, text)
     images, _ = to_batch([noise(channels=graph.input.channels, seed=seed) for seed in range(3)], graph)
     plain = Network(graph, weights).layer_outputs(images)
-    for index, output in EagerBackend(rewrite(graph), weights, device, torch.float32).trace(images.to(device)).items():
+    for index, output in FoldedNetwork(rewrite(graph), weights, device, torch.float32).trace(images.to(device)).items():
         assert relative_error(output.cpu().numpy(), plain[index].numpy()) <= LAYER_TOLERANCE, graph.layers[index]
 
 
@@ -49,7 +49,7 @@ def test_the_program_never_reads_a_value_on_the_host(text, tmp_path):
     graph, weights = read(tmp_path, text)
     plan, meta = rewrite(graph), torch.device("meta")
     images, _ = to_batch([noise(channels=graph.input.channels)] * 2, graph, meta)
-    *outputs, overflowed = EagerBackend(plan, weights, meta, torch.float16)(images)
+    *outputs, overflowed = FoldedNetwork(plan, weights, meta, torch.float16)(images)
     assert [(x.shape, x.dtype) for x in outputs] == [((2, *graph.layers[i].shape), torch.float16) for i in plan.outputs]
     assert overflowed.is_meta
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from darknet_py import DarknetError, DarknetWarning, Detector
-from darknet_py.backends import upgrade
+from darknet_py.backends.openvino import conversion
 from darknet_py.cfg.graph import read_graph
 from darknet_py.export import calibration, libraries
 from darknet_py.export.model import export_onnx
@@ -21,8 +21,7 @@ from ..support import conv, net, noise, section, write_cfg
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def folder(tmp_path, own_cache, builds_here):
     (tmp_path / "images").mkdir()
     for seed in range(10):
         Image.fromarray(noise(seed=seed)).save(tmp_path / f"images/{seed}.png")
@@ -38,11 +37,11 @@ def test_int8_is_close_reports_how_close_and_is_cached(model, folder, monkeypatc
     found, boxes = map(int, re.match(pattern, detector.agreement).groups())
     assert boxes >= found > 0.9 * boxes
 
-    monkeypatch.setattr(upgrade, "quantize", lambda *_: 1 / 0)
+    monkeypatch.setattr(conversion, "quantize", lambda *_: 1 / 0)
     again = Detector(*model, **options)
     assert again.agreement == detector.agreement and same(again(image), detector(image))
     Image.fromarray(noise(seed=50)).save(folder / "0.png")
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(DarknetError, match="cannot be turned to int8: division by zero"):
         Detector(*model, **options)
 
 
@@ -94,7 +93,7 @@ def test_mistakes(model, folder, monkeypatch):
         with pytest.raises(DarknetError, match=message):
             Detector(*model, **options)
     monkeypatch.setitem(sys.modules, "openvino", None)
-    with pytest.raises(DarknetError, match=r"pip install '\.\[cpu\]'"):
+    with pytest.raises(DarknetError, match="extra `cpu`"):
         Detector(*model, precision="int8", calibration=folder)
 
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 from PIL import Image
 
-from darknet_py.backends.select import cpu_gains_from_bf16
+from darknet_py.backends.devices import gains_from_bf16
 from darknet_py.cli import bench
 
 from ..support import conv, net, noise, section, write_cfg
@@ -13,6 +13,7 @@ from ..support import conv, net, noise, section, write_cfg
 @pytest.fixture(autouse=True)
 def short_turns(monkeypatch):
     monkeypatch.setattr(bench, "_SECONDS_PER_TURN", 0)
+    monkeypatch.setattr("darknet_py.backends.child.can_start", lambda: False)  # which saves importing torch again
 
 
 def timed(out):
@@ -23,7 +24,7 @@ def timed(out):
 
 def test_every_precision_with_seeded_weights(cli, model):
     status, out, err = cli("bench", model[0], "--device", "cpu", "--rounds", 1)
-    precisions = ["fp32", *["bf16"] * cpu_gains_from_bf16(), "int8"]
+    precisions = ["fp32", *["bf16"] * gains_from_bf16(), "int8"]
     assert (status, timed(out)) == (0, (["convolutional"] * 3, dict.fromkeys(precisions, "OpenVINO")))
     assert "int8 gives" not in err
 
@@ -41,4 +42,4 @@ def test_a_classifier_without_the_extra(cli, tmp_path, monkeypatch):
     status, out, err = cli("bench", cfg, "--device", "cpu", "--rounds", 1)
     layers, backends = timed(out)
     assert (status, layers, backends["fp32"]) == (0, ["convolutional", "avgpool", "softmax"], "torch")
-    assert "int8" not in backends and "pip install '.[cpu]'" in err
+    assert "int8" not in backends and "extra `cpu`" in err

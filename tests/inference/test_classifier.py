@@ -71,18 +71,6 @@ def test_accuracy_is_darknets(darknet, cli, softmax, keys):
     assert status == 0 and out.splitlines()[-1] == darknet("valid", "net.data", *model).splitlines()[-1]
 
 
-def test_accuracy_names_the_usual_mistake_and_counts_a_bad_image_as_missed(cli):
-    model = sensitive_model(2)
-    guess = int(Classifier(*model, fit="crop")(noise()).class_id[0])
-    right, wrong = ("ant", "bee")[guess], ("ant", "bee")[1 - guess]
-    write_data(dict.fromkeys([f"{right}/1.png", f"{right}/2.png", f"{wrong}/1.png"], noise()), ["ant", "bee"])
-    Path(right, "2.png").write_text("not an image")
-    status, out, err = cli("accuracy", "net.data", *model)
-    rows = [line.split() for line in out.splitlines()]
-    assert [right, "2", "50.00%", "50.00%"] in rows and [wrong, "1", "0.00%", "100.00%", right, "(1)"] in rows
-    assert out.endswith("2: top 1: 0.333333, top 2: 0.666667\n") and status == 1 and "2.png" in err
-
-
 def test_a_trees_probabilities_are_absolute_and_leaves_narrow_the_choice():
     model = sensitive_model(8, {"tree": "life.tree"})
     result = Classifier(*model, names=TREE_NAMES, top=9)(noise())

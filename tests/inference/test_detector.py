@@ -87,7 +87,7 @@ def test_a_grey_net_takes_grey_and_colour(tmp_path):
 @every_device
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_sixteen_bits(model, device, precision, monkeypatch):
-    monkeypatch.setattr("darknet_py.backends.select.cpu_gains_from_bf16", lambda: True)
+    monkeypatch.setattr("darknet_py.backends.devices.gains_from_bf16", lambda _: True)
     detector = Detector(*model, device=device, precision=precision, nms=1)
     for _ in range(3):
         assert agree_roughly(detector(noise()), Detector(*model, device="cpu", nms=1)(noise()))

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from darknet_py import DarknetError, Detections, Detector
+from darknet_py.backends.base import BoxFilter
 from darknet_py.inference.seams import merge
 from darknet_py.inference.tiles import TiledDetector, lay_out
 from darknet_py.ops.boxes import iou
@@ -39,7 +40,7 @@ def test_every_object_comes_out_once_and_whole(seed, largest_shrink):
     rng = np.random.default_rng(seed)
     width, height = rng.integers(400, 900, 2).tolist()
     objects, tiles = scattered(rng, width, height), lay_out(width, height, (100, 100), 0.25)
-    found = merge(tiles, [seen(objects, tile, largest_shrink) for tile in tiles], 0.25, 0.45, None)
+    found = merge(tiles, [seen(objects, tile, largest_shrink) for tile in tiles], BoxFilter(), None)
     assert len(found) == len(objects) > 10
     assert np.abs(found.xyxy[:, None] - objects).max(2).min(0).max() < 0.01
     assert np.allclose(found.relative[:, 2:] * (width, height), found.xyxy[:, 2:] - found.xyxy[:, :2], atol=0.01)

@@ -1,14 +1,18 @@
-"""Runs an OpenVINO model on the caller's own arrays."""
+"""Runs a compiled OpenVINO model on NumPy arrays."""
 
-from collections.abc import Sequence
+import mmap
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache
+from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...export import libraries
 from .. import forking
+from ..cache import checked
 
 
 @cache
@@ -16,30 +20,61 @@ def core() -> Any:
     return libraries.openvino().Core()
 
 
-class Request:
-    """It has all its threads for one call, so callers take turns."""
+def settings(arithmetic: str = "f32", threads: int = 1, streams: int = 1) -> dict[str, Any]:
+    """A stream is a team of threads that runs one image. The threads are shared out among the streams."""
+    return {
+        "INFERENCE_PRECISION_HINT": arithmetic,  # the default is bf16 where the CPU has that, and f16 on ARM
+        "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": str(streams),
+        "PERF_COUNT": True,  # two readings of the clock for each step
+        "ENABLE_CPU_PINNING": False,  # or several processes would crowd onto the same cores
+    }
 
-    def __init__(self, model: Any, arithmetic: str, threads: int) -> None:
-        settings = {
-            "INFERENCE_PRECISION_HINT": arithmetic,  # the default is bf16 where the CPU has that
-            "INFERENCE_NUM_THREADS": threads,
-            "PERFORMANCE_HINT": "LATENCY",
-            "PERF_COUNT": True,  # two readings of the clock for each step
-            "ENABLE_CPU_PINNING": False,  # or several processes would crowd onto the same cores
-        }
-        self._request = core().compile_model(model, "CPU", settings).create_infer_request()
-        self._tensor, self._lock = libraries.openvino().Tensor, forking.lock_of(self)
 
-    def run(self, inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> None:
-        """The arrays must be contiguous and writeable, the inputs too."""
-        with self._lock:
-            self._request.set_input_tensors(self._shared(inputs))
-            self._request.set_output_tensors(self._shared(outputs))
-            self._request.infer(share_outputs=True)
+def compile_to_bytes(model: Any, arithmetic: str = "f32") -> bytes:
+    """A model that is optimised for this CPU, which loads in half the time that compiling takes."""
+    return bytes(core().compile_model(model, "CPU", settings(arithmetic)).export_model().getvalue())
+
+
+class Requests:
+    """A model from `compile_to_bytes`, with one request for each stream. Further callers wait for their turn."""
+
+    def __init__(self, file: mmap.mmap, arithmetic: str = "f32", threads: int = 1, streams: int = 1) -> None:
+        self._tensor, self._has_streams = libraries.openvino().Tensor, streams > 1
+        self._content = np.frombuffer(checked(file), np.uint8)  # OpenVINO goes on reading it
+        self._compiled = core().import_model(self._shared(self._content), "CPU", settings(arithmetic, threads, streams))
+        self.input_names = [port.any_name for port in self._compiled.inputs]
+        self.output_shapes = [tuple(port.shape) for port in self._compiled.outputs if port.partial_shape.is_static]
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(streams):
+            self._idle.put(self._compiled.create_infer_request())
+        forking.never_free_in_child(self)
+        if hasattr(mmap, "MADV_DONTNEED"):  # OpenVINO has made its own arrangement of most weights
+            file.madvise(mmap.MADV_DONTNEED)
+
+    def run(self, inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]] = ()) -> Sequence[NDArray[Any]]:
+        """Fill `outputs`, or else return new arrays. All arrays must be contiguous and writeable, the inputs too."""
+        request = self._idle.get()
+        try:
+            request.set_input_tensors(self._by_port(inputs))
+            request.set_output_tensors(self._by_port(outputs))
+            if self._has_streams:  # only this way does OpenVINO pick a stream that is free
+                request.start_async()
+                request.wait()
+            else:
+                request.infer(share_outputs=True)
+            return outputs or [tensor.data.copy() for tensor in request.output_tensors]
+        finally:
+            self._idle.put(request)
 
     def profile(self) -> list[tuple[str, int]]:
         """Each step's name and mean microseconds so far, in running order."""
-        return [(step.node_name, step.real_time // timedelta(microseconds=1)) for step in self._request.profiling_info]
+        request = self._idle.get()
+        self._idle.put(request)
+        return [(step.node_name, step.real_time // timedelta(microseconds=1)) for step in request.profiling_info]
 
-    def _shared(self, arrays: Sequence[NDArray[Any]]) -> dict[int, Any]:
-        return {port: self._tensor(array, shared_memory=True) for port, array in enumerate(arrays)}
+    def _by_port(self, arrays: Sequence[NDArray[Any]]) -> Mapping[int, Any]:
+        return dict(enumerate(map(self._shared, arrays)))
+
+    def _shared(self, array: NDArray[Any]) -> Any:
+        return self._tensor(array, shared_memory=True)

@@ -1,37 +1,35 @@
-"""Applies a resize's taps on OpenVINO's threads, while torch's must rest."""
+"""Darknet's resize on OpenVINO's threads, which is several times faster than NumPy."""
 
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from ...cfg.layers.base import Shape
 from ...export import libraries
-from ...ops.resize import Taps, resample_in_torch
-from ...utils.arrays import Pixels
-from .request import Request
+from ...ops.fit import Taps
+from ...utils.arrays import Floats, Pixels
+from .request import Requests
 
 
 class Resampler:
-    """The result always has the net's size, as OpenVINO fuses only fixed shapes. A letterbox takes a part of it."""
+    """A `Resample`. The model's result always has the net's size, as OpenVINO fuses only fixed shapes."""
 
-    def __init__(self, image: Shape, threads: int) -> None:
-        self._height, self._values = image.height, image.width * image.channels
-        self._request = Request(_model(self._height, self._values), "f32", threads)
+    def __init__(self, requests: Requests) -> None:
+        self._requests = requests
+        self._height, self._values = requests.output_shapes[0]
 
-    def __call__(self, pixels: Pixels, down: Taps, across: Taps, out: Tensor) -> None:
-        if not (pixels.flags.c_contiguous and pixels.flags.writeable):  # it would have to be copied whole
-            resample_in_torch(pixels, down, across, out)
-            return
-        place = out.numpy()
-        is_whole = place.size == self._height * self._values
-        result = place.reshape(self._height, -1) if is_whole else np.empty((self._height, self._values), np.float32)
-        taps = [*_padded(down, self._height), *_padded(across, self._values)]
-        self._request.run([pixels.reshape(len(pixels), -1), *taps], [result])
+    def __call__(self, pixels: Pixels, down: Taps, across: Taps, out: Floats) -> None:
+        rows, columns = _padded(down, self._height), _padded(across, self._values)
+        if not (pixels.flags.c_contiguous and pixels.flags.writeable):  # copy only the rows that are sampled
+            used, renumbered = np.unique(np.concatenate(rows[:2]), return_inverse=True)
+            pixels, rows = np.ascontiguousarray(pixels[used]), [*renumbered.astype(np.int32).reshape(2, -1), rows[2]]
+        is_whole = out.size == self._height * self._values  # a letterbox fills only a part
+        result = out.reshape(self._height, -1) if is_whole else np.empty((self._height, self._values), np.float32)
+        self._requests.run([pixels.reshape(len(pixels), -1), *rows, *columns], [result])
         if not is_whole:
-            place[...] = result[: len(down.shares), : len(across.shares)].reshape(place.shape)
+            out[...] = result[: len(down.shares), : len(across.shares)].reshape(out.shape)
 
 
 @lru_cache(maxsize=256)
@@ -39,8 +37,9 @@ def _padded(taps: Taps, length: int) -> list[NDArray[Any]]:
     return [np.pad(values, (0, length - len(values))) for values in (*taps.neighbours, taps.shares)]
 
 
-def _model(height: int, values: int) -> Any:
+def resampling_model(net: Shape) -> Any:
     """Its inputs are an image as rows of bytes and, down and then across, both neighbours and the shares."""
+    height, values = net.height, net.width * net.channels
     library = libraries.openvino()
     ops = library.opset13
     pixels = ops.parameter([-1, -1], np.uint8)

@@ -1,0 +1,127 @@
+"""Chooses the device and the precision. Where there is no GPU this needs no torch, which takes a second to import."""
+
+import ctypes
+import platform
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import DarknetError, warn
+
+if TYPE_CHECKING:
+    import torch
+
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
+_OTHER_GPUS = ("mps", "xpu")  # Apple's and Intel's, which are used only when asked for
+
+
+class CpuDevice(str):
+    """Stands for torch.device("cpu") until torch is imported. torch takes it wherever it takes a device."""
+
+    type, index = "cpu", None  # type: ignore[assignment]
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return str(other) == "cpu"
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def as_device(name: str) -> "torch.device":
+    library: Any = sys.modules.get("torch")
+    device: torch.device = getattr(library, "device", CpuDevice)(name)
+    return device
+
+
+def has_cuda() -> bool:
+    if "torch" not in sys.modules and not _might_have_cuda():
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+@cache
+def _might_have_cuda() -> bool:
+    """False only where torch would surely find no GPU: it is built for the CPU alone, or there is no NVIDIA driver."""
+    spec = find_spec("torch")
+    if not (spec and spec.origin):
+        return False
+    libraries = " ".join(path.name for path in Path(spec.origin).parent.glob("lib/*c10*"))
+    if "c10_hip" in libraries:  # a build for AMD's GPUs, which torch calls "cuda" too
+        return True
+    if libraries and "c10_cuda" not in libraries:
+        return False
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def device_name(device: object = None, precision: str | None = None) -> str:
+    """The full name, such as "cuda:0", of the device that was asked for. By default a CUDA GPU if there is one."""
+    name = str(device) if device is not None else "cuda" if precision != "int8" and has_cuda() else "cpu"
+    if name == "cpu":
+        return name
+    import torch
+
+    libraries = {kind: getattr(torch, kind) for kind in ("cuda", *_OTHER_GPUS)}
+    gpus = [f"{kind}:{index}" for kind, library in libraries.items() for index in range(library.device_count())]
+    if f"{name}:0" in gpus:
+        return f"{name}:{0 if name == 'mps' else libraries[name].current_device()}"
+    if name not in gpus:
+        raise DarknetError(f"This PyTorch has no device {name!r} here. Choose from: {', '.join(['cpu', *gpus])}.")
+    return name
+
+
+def choose_precision(precision: str | None, device: str, is_calibrated: bool = False) -> str:
+    precision = precision or ("fp16" if device.startswith("cuda") else "fp32")
+    if precision not in PRECISIONS:
+        raise DarknetError(f"The precision {precision!r} is not supported. Choose from: {', '.join(PRECISIONS)}.")
+    if precision == "int8" and device != "cpu":
+        raise DarknetError(f"int8 runs on the CPU, not on {device}. Choose fp16 there, or the device cpu.")
+    if precision == "int8" or is_calibrated:
+        from ..export.calibration import require_int8_with_calibration
+
+        require_int8_with_calibration(precision, is_calibrated)
+    if precision == "bf16" and not gains_from_bf16(device):
+        if device == "cpu":
+            warn("This CPU has no BF16 instructions, so bf16 would not be faster. The net runs in FP32; int8 may help.")
+            return "fp32"
+        warn(f"The GPU {device} has no BF16 instructions, so bf16 would be slow. The net runs in FP16.")
+        return "fp16"
+    return precision
+
+
+def gains_from_bf16(device: str = "cpu") -> bool:
+    if device == "cpu" and not cpu_features().isdisjoint(("avx512_bf16", "amx_bf16")):
+        return True
+    import torch
+
+    if device.startswith("cuda"):  # before Ampere (sm_80), torch emulates bf16 and bypasses cuDNN
+        return bool(torch.version.hip) or torch.cuda.get_device_capability(device) >= (8, 0)
+    if device != "cpu":
+        return True
+    features = torch.cpu.get_capabilities()  # ARM calls it just "bf16", and only oneDNN makes use of it there
+    has_instructions = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return has_instructions and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """The CPU's instruction sets, as Linux lists them. Other systems give only the CPU's name."""
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if listed := re.match(r"(?:flags|Features)\s*:(.*)", line):
+                return frozenset(listed[1].split())
+    return frozenset([platform.processor()])
