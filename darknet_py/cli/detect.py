@@ -5,16 +5,18 @@ One image or video file is also saved with its boxes, as predictions.jpg or pred
 """
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import DarknetError
-from ..io.outputs import OutputNames
-from ..io.video.sources import find_inputs
-from .common import add_dont_show, add_graph_options, add_inference_options, fraction, model_options, report, size
+from ..errors import DarknetError, printable
+from .common import fraction, size
+from .predicting import add_shared_options, describe, model_maker, print_result
 
 if TYPE_CHECKING:
     from ..inference.detector import Detector
+    from ..inference.job import Item
+    from ..results.detections import Detections
 
 EXAMPLE = "weights/yolov4-tiny.cfg weights/yolov4-tiny.weights weights/dog.jpg"
 
@@ -31,53 +33,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-thresh", "--thresh", type=fraction, default=0.25, metavar="SCORE", help="report higher scores (default: .25)")
     add("--nms", type=fraction, default=0.45, metavar="IOU", help="most overlap with a better box (default: .45)")
-    add(
-        "-out", "--out", type=Path, metavar="FILE", help="write JSON in AlexeyAB's schema; JSON Lines for a .jsonl file"
-    )
     add("--save", type=Path, metavar="DIR", help="save each input with its boxes here; for one video, also FILE.mp4")
-    add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
+    add("--track", action="store_true", help="give each object in a video a lasting id, and count the objects")
+    add("--save-labels", action="store_true", help="write a Darknet label file for each image that has none")
+    add("--overwrite-labels", action="store_true", help="with --save-labels, replace existing labels too")
     add("-ext_output", "--ext_output", "--ext-output", action="store_true", help="print each box's place, in pixels")
     add("--tile", action="store_true", help="find small objects in a large image, on overlapping tiles")
     add("--tile-size", type=size, metavar="WxH", help="of the smallest tiles, in pixels (default: the net's size)")
     add("--tile-overlap", type=fraction, metavar="SHARE", help="of a side that neighbours share (default: .25)")
-    add_dont_show(parser)
-    add_inference_options(parser)
-    add_graph_options(parser)
+    add_shared_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.tile and (stray := next((word for word in arguments.inputs if _is_tile_size(word)), None)):
         raise DarknetError(f"--tile takes no value. Write --tile-size {stray}.")
+
+    from ..inference import sharding
+    from ..inference.detection_job import DetectionJob
+    from ..inference.labelling import Labeller
+    from ..io.outputs import Outputs
+    from ..io.video.sources import find_inputs
+
+    if sharding.is_torchrun_worker():
+        return sharding.serve_torchrun()
     images, videos = find_inputs(arguments.inputs)
-    detector = _load(arguments)
-
-    from .detecting import Job
-
-    names = OutputNames([arguments.cfg, arguments.weights, detector.names_origin, *arguments.inputs, *images, *videos])
-    Job(detector, images, videos, names, arguments.out, arguments.save, arguments.ext_output).run()
+    inputs = [arguments.cfg, arguments.weights, arguments.names, *arguments.inputs, *images, *videos]
+    make_detector = _detector_maker(arguments)
+    prints_json = videos and not arguments.ext_output
+    with sharding.Workers(arguments.gpus, arguments.device, torchrun=True) as workers:
+        detector = make_detector(device=workers.device)
+        tile = getattr(detector, "tile", None)
+        describe(detector, detector.names_origin, "tiles of {}x{} and larger, ".format(*tile) if tile else "")
+        DetectionJob(
+            predictor=detector,
+            images=images,
+            videos=videos,
+            outputs=Outputs(inputs),
+            out=arguments.out,
+            resume=arguments.resume,
+            save=arguments.save,
+            labeller=Labeller(arguments.overwrite_labels, with_names=True) if arguments.save_labels else None,
+            track=arguments.track,
+            workers=workers,
+            make_predictor=make_detector,
+        ).run(lambda item: print_result(item.json if prints_json else _text(item, arguments.ext_output)))
     return 0
+
+
+def _text(item: "Item[Detections]", with_boxes: bool) -> str:
+    from ..results.formats import text_lines
+
+    place = "" if item.time is None else f", frame {item.number} at {item.time:.3f} s"
+    return "\n".join([f"{printable(item.name)}{place}: {len(item.result)} found", *text_lines(item.result, with_boxes)])
 
 
 def _is_tile_size(word: str) -> bool:
     return len(word) > 2 and word.replace("x", "", 1).isdecimal() and not Path(word).exists()
 
 
-def _load(arguments: argparse.Namespace) -> "Detector":
+def _detector_maker(arguments: argparse.Namespace) -> Callable[..., "Detector"]:
     from ..inference.detector import Detector
     from ..inference.tiles import TiledDetector
 
-    options = model_options(arguments) | {"names": arguments.names, "nms": arguments.nms}
     tiling = {"tile": arguments.tile_size, "overlap": arguments.tile_overlap}
     tiling = {name: value for name, value in tiling.items() if value is not None}
     kind = TiledDetector if arguments.tile or tiling else Detector
-    detector = kind(arguments.cfg, arguments.weights, threshold=arguments.thresh, **options, **tiling)
-    graph = detector.graph
-    report(graph.dialect_line)
-    report(f"Names: {detector.names_origin}")
-    fitting = "letterboxed" if graph.letterbox else "stretched"
-    if isinstance(detector, TiledDetector):
-        fitting = f"tiles of {detector.tile[0]}x{detector.tile[1]} and larger, {fitting}"
-    report(
-        f"Input: {fitting} to {graph.input.width}x{graph.input.height}, on {detector.device} in {detector.precision}"
-    )
-    return detector
+    return model_maker(kind, arguments, threshold=arguments.thresh, nms=arguments.nms, **tiling)

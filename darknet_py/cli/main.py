@@ -1,9 +1,11 @@
 """Finds the command, runs it, and turns a user's mistake into one message."""
 
 import argparse
+import errno
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from .. import __version__
@@ -13,8 +15,10 @@ from . import accuracy, anchors, bench, check, classify, darknet, detect, export
 from . import map as map_command
 from .common import report, reporting_warnings
 from .darknet import flags
+from .darknet.log import logging_to
+from .signals import stopping_like_ctrl_c
 
-PROGRAM = "python -m darknet_py"
+PROGRAM = "darknet-py"
 _MODULES = (detect, classify, train, map_command, accuracy, anchors, check, new, info, export, bench, pull, verify)
 COMMANDS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
 
@@ -23,9 +27,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name that the console cannot show must not stop the job
+    with ExitStack() as cleanup:  # so that a -log file is still open for the error
+        return _explaining_errors(list(sys.argv[1:] if argv is None else argv), cleanup)
+
+
+def _explaining_errors(words: list[str], cleanup: ExitStack) -> int:
     try:
-        with reporting_warnings():
-            status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with reporting_warnings(), stopping_like_ctrl_c():
+            status = _dispatch(words, cleanup)
         sys.stdout.flush()
         return status
     except DarknetError as error:
@@ -42,9 +51,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         discard_stdout()
         return 141
+    except OSError as error:  # our own files have their own messages, so this is stdout or stderr
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+            raise
+        discard_stdout()
+        with suppress(OSError):
+            report(f"error: stdout cannot be written ({error.strerror}). Make room, or send it elsewhere.")
+        return 1
 
 
-def _dispatch(words: list[str]) -> int:
+def _dispatch(words: list[str], cleanup: ExitStack) -> int:
     # Options may stand anywhere, even before the command, which argparse's subcommands do not allow.
     name = next((word for word in words if word in COMMANDS or word in darknet.GROUPS), None)
     if name is not None:
@@ -55,7 +71,14 @@ def _dispatch(words: list[str]) -> int:
     command = COMMANDS.get(name) or darknet.COMMANDS[name]
     parser = _parser(f"{PROGRAM} {name}", command.__doc__, f"example:\n  {PROGRAM} {name} {command.EXAMPLE}")
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_intermixed_args(words) if name in COMMANDS else flags.parse(parser, words))
+    if name in COMMANDS:
+        arguments = parser.parse_intermixed_args(words)
+    else:
+        arguments = flags.parse(parser, words)
+        if arguments.log:
+            cleanup.enter_context(logging_to(arguments.log))
+    flags.apply_gpu_index(arguments)
+    status: int = command.run(arguments)
     return status
 
 

@@ -33,8 +33,11 @@ RECORDING = Kind.marked("a recording from an earlier run", "Recorded live by dar
 CHART = Kind.marked("a chart from an earlier run", "Chart drawn by darknet_py")
 SHEET = Kind.marked("a sheet from an earlier run", "Sheet drawn by darknet_py")
 REPORT = Kind.marked("a report from an earlier run", "Report written by darknet_py")
-# These two also match what Darknet itself writes.
-RESULTS = Kind.starting_with("a file of results", rb'\[\s*(\]\s*$|\{\s*"frame_id":\s*\d+,\s*("filename"|"objects"))')
+# Darknet's own result.json matches too. A camera's or a stream's results do not, since they cannot be made again.
+RESULTS = Kind.starting_with(
+    "an earlier run's results for files",
+    rb'\[\s*(\]?\s*$|\{\s*"frame_id":\s*\d+,\s*("objects"|"filename":(?!\s*"(camera \d+"|\w+://))))',
+)
 LOG = Kind.starting_with("a log of results", rb'\{"frame_id": \d+, "filename": ', is_record=True)
 # Protocol buffers: field 1 is the IR version, and field 2 the producer's name.
 ONNX = Kind.starting_with("a model that darknet_py exported", rb"\x08.\x12\x0adarknet_py")

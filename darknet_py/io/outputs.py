@@ -9,15 +9,17 @@ Anything else that has the name is kept, and a warning says where things went:
 
 import io
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import DarknetError, warn
 from ..utils.files import StrPath, explaining_write_errors, reading, writing
-from .kinds import DRAWING, Kind
+from .kinds import DRAWING, RECORDING, Kind
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -31,13 +33,13 @@ class Outputs:
     """Chooses the paths of one run's outputs, which replace neither its inputs nor each other."""
 
     def __init__(self, inputs: Iterable[StrPath | None] = ()) -> None:
-        self._inputs = {_identity(path) for path in inputs if path} - {None}
+        self._input_paths = list(filter(None, inputs))
         self._claimed: set[str] = set()
         self._tries: Counter[str] = Counter()  # by wanted name, so that many inputs with one stem take linear time
 
     def claim(self, wanted: StrPath, kind: Kind, *, keep_name: bool = False, quiet: bool = False) -> Path:
         """The path to write to. Call it just before writing, as it may move an earlier file aside."""
-        wanted = Path(os.path.expanduser(wanted))
+        wanted = local_path(wanted)
         if os.path.isdir(wanted):
             raise DarknetError(f"{wanted}: this is a folder. Give the name of a file.")
         path = self._next_name(wanted)
@@ -45,9 +47,23 @@ class Outputs:
             path = self._next_name(wanted)
         self._claimed.add(_spelling(path))
         if path != wanted and not quiet:
-            reason = "an input" if _identity(wanted) in self._inputs else f"not {kind.noun}"
-            warn(f"{wanted} is kept, as it is {reason}. The output goes to {path}.")
+            warn(f"{wanted} is kept, as it is {self._reason_to_keep(wanted, kind)}. The output goes to {path}.")
         return path
+
+    def is_input(self, path: StrPath) -> bool:
+        return os.path.exists(path) and _identity(path) in self._inputs
+
+    @cached_property
+    def _inputs(self) -> set[tuple[int, int] | None]:
+        """On first use: there may be millions, and they matter only when an output's name is taken."""
+        return set(map(_identity, self._input_paths)) - {None}
+
+    def _reason_to_keep(self, path: Path, kind: Kind) -> str:
+        if self.is_input(path):
+            return "an input"
+        if _spelling(path) in self._claimed:
+            return "another output of this run"
+        return "a live recording" if RECORDING.matches(path) else f"not {kind.noun}"
 
     def _next_name(self, wanted: Path) -> Path:
         self._tries[_spelling(wanted)] += 1
@@ -58,15 +74,26 @@ class Outputs:
         """Whether `path` may be written now."""
         if not os.path.isfile(path):  # there is nothing, or a pipe or a device such as /dev/stdout
             return not os.path.isdir(path)
-        if _identity(path) in self._inputs:
+        if self.is_input(path):
             return False
         is_same_kind = kind.matches(path)
         if not os.path.getsize(path) or (is_same_kind and not kind.is_record):
             return True
         if is_same_kind or keep_name:
-            _move_aside(path)
+            move_aside(path)
             return True
         return False
+
+
+class Target(NamedTuple):
+    """An output that is claimed only once there is something to write, so that a run that fails early moves nothing."""
+
+    wanted: Path
+    outputs: Outputs
+    keep_name: bool = False
+
+    def claim(self, kind: Kind) -> Path:
+        return self.outputs.claim(self.wanted, kind, keep_name=self.keep_name)
 
 
 def save(
@@ -93,7 +120,7 @@ def encode_image(image: "Image.Image", path: StrPath, kind: Kind = DRAWING) -> b
     return encoded.getvalue()
 
 
-def _move_aside(path: Path) -> None:
+def move_aside(path: Path) -> None:
     file = path.resolve() if path.is_symlink() else path  # the output is written through a link, too
     names = (file.with_stem(f"{file.stem}.earlier-{number}") for number in count(1))
     kept = next(name for name in names if not os.path.lexists(name))
@@ -149,6 +176,13 @@ def _is_marked(path: Path) -> bool:
         head = file.read(1 << 14)
         file.seek(max(0, file.seek(0, os.SEEK_END) - 256))  # MP4 keeps its comment last
         return IMAGE_MARK in head + file.read()
+
+
+def local_path(path: StrPath) -> Path:
+    """With ~ as the home folder. Elsewhere than on Windows, C:\\results would become a file of that very name."""
+    if os.name != "nt" and re.match(r"[A-Za-z]:[/\\]", os.fspath(path)):
+        raise DarknetError(f"{path}: this is a Windows path. Give a path on this machine.")
+    return Path(os.path.expanduser(path))
 
 
 def _identity(path: StrPath) -> tuple[int, int] | None:

@@ -1,5 +1,6 @@
 """What a classifier made of one image."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -24,3 +25,8 @@ class Classification:
 
     def __len__(self) -> int:
         return len(self.class_id)
+
+    def to_json(self) -> str:
+        """As `Detections.to_json`, without the boxes."""
+        rows = zip(self.class_id.tolist(), self.class_name, self.confidence.tolist(), strict=True)
+        return json.dumps([{"class_id": index, "name": name, "confidence": round(p, 6)} for index, name, p in rows])

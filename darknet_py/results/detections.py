@@ -87,13 +87,16 @@ class Detections:
         ends = np.ceil(self.xyxy[:, 2:]).clip(starts + 1, size).astype(int)
         return [pixels[top:bottom, left:right].copy() for left, top, right, bottom in np.hstack([starts, ends])]
 
+    def labels(self) -> list[str]:
+        """Each row's class name, with its track if it has one: "car #7"."""
+        return [name + track for name, track in zip(self.class_name, self._track_texts(" #{}"), strict=True)]
+
     def draw(self, picture: ImageLike) -> Image.Image:
         """A copy of the image with the boxes and their labels."""
         from .drawing import draw_boxes
 
         image = Image.fromarray(to_pixels(picture, 3))
-        rows = zip(self.class_name, self._track_texts(" #{}"), self.confidence.tolist(), strict=True)
-        labels = [f"{name}{track} {score:.0%}" for name, track, score in rows]
+        labels = [f"{label} {score:.0%}" for label, score in zip(self.labels(), self.confidence.tolist(), strict=True)]
         draw_boxes(image, self.xyxy.tolist(), labels, self.class_id.tolist())
         return image
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from ..errors import DarknetError, url_origin
 
@@ -136,6 +136,10 @@ def _remove_stale_parts(folder: Path) -> None:
                     part.unlink()
 
 
+def discard(stream: TextIO) -> None:
+    """Send a stream that can no longer be written to nowhere. Or every later write would fail, up to Python's last."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def discard_stdout() -> None:
-    """After a broken pipe. Otherwise every later write fails too, up to Python's last one as it exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    discard(sys.stdout)

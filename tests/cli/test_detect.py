@@ -117,3 +117,20 @@ def test_names_stay_text_and_dont_show_hides(model, cli):
     _, out, _ = cli("detect", *model, save("a.png"), "--names", "n", "-out", "out.json")
     assert {entry["name"] for entry in frames()[0]["objects"]} == {'"猫"\\\x1b[2J'}
     assert '"猫"\\\\x1b[2J: ' in out and "\x1b" not in out and "dont_show" not in out
+
+
+def test_saved_labels_are_clipped_and_keep_those_that_exist(model, cli):
+    Path(save("set/mine.png")).with_suffix(".txt").write_text("1 .5 .5 .1 .1")
+    found = Detector(*model)(save("set/new.png", 1))
+    status, _, err = cli("detect", *model, "set", "--save-labels")
+    assert status == 0 and "Wrote 1 label file" in err and Path("set/mine.txt").read_text() == "1 .5 .5 .1 .1"
+    rows = np.loadtxt("set/new.txt")
+    corners = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2])
+    assert found.xyxy.min() < 0 and corners.min() >= -1e-4 and corners.max() <= 1 + 1e-4
+    assert corners[0] * [56, 40, 56, 40] == pytest.approx(found.xyxy[0].clip(0, [56, 40, 56, 40]), abs=56e-4)
+    assert Path("set/classes.names").read_text() == "0\n1\n"
+
+
+def test_a_gpus_number_is_taken_where_there_is_none(model, cli):
+    status, out, err = cli("detect", *model, save("a.png"), "-i", 0)
+    assert status == 0 and " found" in out and ("-i 0 has no effect" in err or "on cuda:0" in err)

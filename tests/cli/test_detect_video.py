@@ -4,9 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
+import av
 import pytest
+from PIL import Image, ImageChops
 
 from ..support import ROOT
 from ..videos import make_video, played, send_camera, serving
@@ -111,3 +114,18 @@ def test_stopping_a_stream_leaves_whole_files_without_its_password(stop, out, mo
     assert process.returncode == 130 and b"Traceback" not in printed
     assert 10 <= len(results) <= len(played(video)) <= len(results) + 1
     assert b"sesame" not in printed + written.encode() + video.read_bytes()
+
+
+def test_tracks_are_in_the_json_and_counted_at_the_end(cli):
+    shapes = [ROOT / "cfgs/shapes.cfg", ROOT / "weights/shapes.weights"]
+    with av.open("a.mkv", "w") as video:
+        stream = video.add_stream("ffv1", 10, width=160, height=128, pix_fmt="bgr0")
+        with Image.open(ROOT / "tests/compat/pictures/12.png") as image:
+            for shift in range(5):
+                video.mux(stream.encode(av.VideoFrame.from_image(ImageChops.offset(image, shift, 0))))
+        video.mux(stream.encode())
+    status, out, err = cli("detect", *shapes, "a.mkv", "--track")
+    tracks = [{(each["track_id"], each["name"]) for each in line["objects"]} for line in lines(out)]
+    assert status == 0 and len(tracks[0]) == 3 and tracks == tracks[:1] * 5
+    assert all(f"{name}: {count}" in err.splitlines()[-1] for name, count in Counter(dict(tracks[0]).values()).items())
+    assert "there is none among the inputs" in cli("detect", *shapes, save("a.png"), "--track")[2]

@@ -94,9 +94,78 @@ def test_no_input_is_overwritten(folder, cli):
     shutil.copy("pictures/11.png", "predictions.jpg")
     before = {path: path.read_bytes() for path in folder.glob("*.*")}
     assert cli("detector", "test", *AB.split(), "predictions.jpg")[0] == 0
-    assert cli("detector", "test", *AB.split(), "-out", "list.txt")[0] == 1
+    assert "goes to list-2.txt" in cli("detector", "test", *AB.split(), "predictions.jpg", "-out", "list.txt")[2]
     assert cli("partial", "ab.cfg", "ab.weights", "ab.weights", 3)[0] == 1
     assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_scripts_get_the_names_they_read_and_other_files_are_kept(folder, cli):
+    theirs = dict.fromkeys(("predictions.jpg", "result.json", "anchors.txt", "ab.conv.5"), b"not ours")
+    for name, content in theirs.items():
+        (folder / name).write_bytes(content)
+    lines = [
+        f"detector test {AB} pictures/11.png -dont_show -out result.json",
+        "detector calc_anchors obj.data -num_of_clusters 2 -width 416 -height 416",
+        "partial ab.cfg ab.weights ab.conv.5 5",
+        f"detector valid {AB}",
+        "detector valid coco.data ab.cfg ab.weights",
+    ]
+    assert [cli(*line.split())[2].count(" is kept as ") for line in lines] == [2, 1, 1, 0, 0]
+    after_first_run = set(folder.rglob("*"))
+    assert not any("warning" in cli(*line.split())[2] for line in lines) and set(folder.rglob("*")) == after_first_run
+    assert [path.read_bytes() for path in folder.glob("*.earlier-1.*")] == [b"not ours"] * 4
+    assert not any((folder / name).read_bytes() == content for name, content in theirs.items())
+
+
+def test_partial_leaves_a_model_in_its_place(folder, cli):
+    shutil.copy("ab.weights", "best.weights")
+    assert "Saving weights to best-2.weights" in cli("partial", "ab.cfg", "ab.weights", "best.weights", 5)[2]
+    assert (folder / "best.weights").read_bytes() == (folder / "ab.weights").read_bytes()
+
+
+def test_hank_ai_s_spellings_and_log(folder, cli):
+    (folder / "output.log").write_text("started\n")
+    flags = "-dontshow --ext-output -verbose -nocolor -threshold 0.6 -log output.log"
+    status, out, err = cli("detector", *flags.split(), "test", *AB.split(), "pictures/11.png")
+    assert status == 0 and "warning" not in err and out.count("left_x") == 4
+    assert cli("detector", "test", *AB.split(), "gone.png", "-log", "output.log")[0] == 1
+    log = (folder / "output.log").read_text()
+    assert log.startswith("started\n") and out in log and err in log and "error: gone.png" in log
+    listed = (folder / "list.txt").read_text()
+    assert (
+        cli(
+            *[
+                "detector",
+                "calcanchors",
+                "obj.data",
+                "-numofclusters",
+                "1",
+                "-width",
+                "99",
+                "-height",
+                "99",
+                "-log",
+                "list.txt",
+            ]
+        )[0]
+        == 0
+    )
+    assert (folder / "list.txt").read_text() == listed and "avg IoU" in (folder / "list-2.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    "line, consequence",
+    [
+        (f"detector test {PJ} pictures/11.png", "the threshold is 0.25 and images are stretched"),
+        (
+            f"detector test {PJ} pictures/11.png -thresh .6 -letter_box",
+            "the threshold is 0.6 and images are letterboxed",
+        ),
+        (f"detector valid {PJ}", "the threshold is 0.001 and images are stretched"),
+    ],
+)
+def test_what_dont_show_changes_is_said(line, consequence, folder, cli):
+    assert f"), so {consequence}." in cli(*line.split(), "-dont_show")[2]
 
 
 def test_the_dialect_option_beats_the_flags(folder, cli):

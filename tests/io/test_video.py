@@ -1,4 +1,5 @@
 import base64
+import errno
 import itertools
 import random
 import sys
@@ -128,7 +129,7 @@ def test_sound_that_only_the_header_refuses(blind, tmp_path):
     assert len(played(tmp_path / "out.mp4")) == 10
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.flv"])
 def test_a_truncated_video_gives_what_it_has_and_says_so(name, blind, tmp_path):
     video = make_video(tmp_path / name, range(0, 4000, 40), **({"movflags": "faststart"} if "mp4" in name else {}))
     video.write_bytes(video.read_bytes()[: video.stat().st_size * 6 // 10])
@@ -163,10 +164,13 @@ def test_leaving_early_finishes_the_file_and_the_threads(blind, tmp_path):
 def test_bad_targets(blind, tmp_path):
     video = make_video(tmp_path / "a.mp4")
     (tmp_path / "link.mp4").symlink_to(video)
-    for name, message in {"link.mp4": "overwritten", "a.gif": "End the name", "a.mp4/b.mp4": "be written"}.items():
+    for name, message in {"a.gif": "End the name", "a.mp4/b.mp4": "be written"}.items():
         with pytest.raises(DarknetError, match=message):
             frames_of(blind, video, save=tmp_path / name)
-    assert len(played(video)) == 10
+    original = video.read_bytes()
+    with pytest.warns(DarknetWarning, match="mp4 is kept, as it is an input"):
+        frames_of(blind, video, save=tmp_path / "link.mp4")
+    assert video.read_bytes() == original and len(played(tmp_path / "link-2.mp4")) == 10
 
 
 def test_a_missing_extra(blind, monkeypatch):
@@ -229,6 +233,34 @@ def test_a_camera_is_live(blind, monkeypatch):
     monkeypatch.setattr(opening, "_camera", lambda _: ("testsrc=size=64x48:duration=1", "lavfi", {}))
     opened = []
     assert frames_of(blind, 0, on_open=opened.append)[-1].number == 25 and opened[0].is_live
+
+
+def test_a_camera_that_says_try_again_is_waited_for(blind, monkeypatch):
+    """As FFmpeg's driver for macOS does between frames."""
+
+    class Impatient:
+        def __init__(self, source):
+            self.container = opening.open_container(source)
+            self.packets = self.container.demux()
+
+        def __getattr__(self, name):
+            return getattr(self.container, name)
+
+        def demux(self):
+            for packet in itertools.islice(self.packets, 2):
+                yield packet
+                if not packet.size and not is_silent:
+                    return
+            raise av.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+    monkeypatch.setattr(opening, "_camera", lambda _: ("testsrc=size=64x48:duration=1", "lavfi", {}))
+    monkeypatch.setattr("darknet_py.io.video.reader.open_container", Impatient)
+    is_silent = False
+    assert frames_of(blind, 0)[-1].number == 25
+    is_silent = True
+    monkeypatch.setattr("darknet_py.io.video.reader.TIMEOUT", 0.05)
+    with pytest.raises(DarknetError, match=r"after 25 frames \(no answer"):
+        frames_of(blind, 0)
 
 
 @pytest.mark.parametrize(

@@ -30,9 +30,10 @@ def full_name(group: str, words: list[str]) -> str | None:
     if group in COMMANDS:
         return group
     actions = GROUPS[group]
-    if action := next((word for word in words if word in actions), None):
-        words.remove(action)
-        return f"{group} {action}"
+    spellings = {spelling: action for action in actions for spelling in (action, action.replace("_", ""))}
+    if word := next((word for word in words if word in spellings), None):
+        words.remove(word)
+        return f"{group} {spellings[word]}"
     if given := next((word for word in words if word.isidentifier()), None):
         raise DarknetError(
             f"{quoted(f'{group} {given}')} is not supported. After `{group}`, write one of: {', '.join(actions)}."

@@ -4,11 +4,14 @@ import argparse
 
 from ...cfg.dialects import ALEXEYAB
 from ...errors import DarknetError
-from ...utils.files import writing
+from ...io.kinds import Kind
+from ...io.outputs import save
 from ..common import count, report
 
 EXAMPLE = "obj.data -num_of_clusters 9 -width 416 -height 416"
 _MOST_CELLS = 32  # a width up to this is a grid's, so the anchors are in cells and need decimals
+_ANCHORS = Kind.starting_with("a line of anchors", rb" *[\d.]+, *[\d.]+(, +[\d.]+, *[\d.]+)*$")
+_COUNTERS = Kind.starting_with("a line of counters", rb"counters_per_class = [\d, ]*$")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     pairs = ", ".join(pair.format(*anchor) for anchor in anchors)
     counts = np.bincount(dataset.rows[:, 0].astype(np.int64), minlength=data.classes)
     counters = f"counters_per_class = {', '.join(map(str, counts))}"
-    for name, text in (("anchors.txt", pairs), ("counters_per_class.txt", counters)):
-        with writing(name) as file:
-            file.write(text.encode())
+    save("anchors.txt", _ANCHORS, pairs.encode(), keep_name=True)
+    save("counters_per_class.txt", _COUNTERS, counters.encode(), keep_name=True)
     print(f"\n num_of_clusters = {number}, width = {width}, height = {height} \n\n{counters}")
     print(f"\n avg IoU = {100 * fit:.2f} % \n\nSaving anchors to the file: anchors.txt \nanchors = {pairs}")
     return 0

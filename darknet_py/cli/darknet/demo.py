@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...errors import DarknetError, printable
-from ..common import count, report
+from ...errors import printable
+from ..common import count
 from .forks import choose_fork
 from .loading import add_detection_flags, add_model, load_with_flags
 
@@ -33,43 +33,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ...inference.video import detect_video
-    from ...io.outputs import OutputNames
+    from ...io.kinds import DRAWING, RECORDING
+    from ...io.outputs import Outputs, Target, encode_image, save
     from ...io.video.sources import Source
-    from ...results.formats import json_frame, json_results, shown
-    from ..detecting import save_drawing, stopping_on_sigterm
+    from ...results.files import writing_results
+    from ...results.formats import json_frame, shown
 
     detector = load_with_flags(arguments, *choose_fork(arguments))
     source = arguments.source or arguments.c
-    name, status, done = Source.of(source).name, 0, 0
-    outputs = OutputNames([arguments.data, arguments.cfg, arguments.weights, arguments.source or ""])
+    name, outputs = (
+        Source.of(source).name,
+        Outputs([arguments.data, arguments.cfg, arguments.weights, arguments.source]),
+    )
+    # A script reads these two files afterwards, so they get their names even where Darknet has left its own.
+    video, results = (
+        path and Target(path, outputs, keep_name=True) for path in (arguments.out_filename, arguments.json_file_output)
+    )
     with ExitStack() as stack:
-        json_path = arguments.json_file_output and outputs.for_results(arguments.json_file_output)
-        add_json = stack.enter_context(json_results(json_path)) if json_path else None
+        add_json = stack.enter_context(writing_results(results)) if results else None
+        frames = stack.enter_context(closing(detect_video(detector, source, save=video)))
         started = before = time.perf_counter()
-        try:
-            with stopping_on_sigterm(), closing(detect_video(detector, source, save=arguments.out_filename)) as results:
-                for done, (frame, everything) in enumerate(results, 1):
-                    found, now = shown(everything), time.perf_counter()
-                    lines = [] if arguments.benchmark else _lines(found, arguments.ext_output)
-                    pace = f"FPS:{1 / max(now - before, 1e-6):.1f} \t AVG_FPS:{done / (now - started):.1f}"
-                    print("\n".join(["Objects:", "", *lines, "", pace]), flush=True)
-                    before = now
-                    if add_json:
-                        add_json(json_frame(frame.number, name, found, frame.time))
-                    if arguments.prefix:
-                        save_drawing(found, frame.pixels, Path(f"{arguments.prefix}_{done:08}.jpg"))
-                    if 0 < arguments.time_limit_sec < now - started:
-                        break
-        except KeyboardInterrupt:  # the usual end of a camera's run, so the results are kept
-            report("Interrupted.")
-            status = 130
-        except DarknetError as error:
-            if not done:
-                raise
-            report(f"error: {error}")  # the frames before a damaged one are kept too
-            status = 1
+        for done, (frame, everything) in enumerate(frames, 1):
+            found, now = shown(everything), time.perf_counter()
+            if add_json:
+                add_json(json_frame(frame.number, name, found, frame.time))
+            lines = [] if arguments.benchmark else _lines(found, arguments.ext_output)
+            pace = f"FPS:{1 / max(now - before, 1e-6):.1f} \t AVG_FPS:{done / (now - started):.1f}"
+            print("\n".join(["Objects:", "", *lines, "", pace]), flush=True)
+            before = now
+            if arguments.prefix:
+                kind = DRAWING if Source.of(source).kind == "file" else RECORDING
+                save(f"{arguments.prefix}_{done:08}.jpg", kind, encode_image(found.draw(frame.pixels), ".jpg", kind))
+            if 0 < arguments.time_limit_sec < now - started:
+                break
     print("input video stream closed. ")
-    return status
+    return 0
 
 
 def _lines(found: "Detections", with_boxes: bool) -> Iterator[str]:

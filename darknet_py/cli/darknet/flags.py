@@ -9,13 +9,18 @@ from ..common import add_dont_show, count
 
 _WITH_VALUE = """-thresh -iou_thresh -hier -points -out -out_filename -json_file_output -prefix -time_limit_sec -c -s -t
     -gpus -num_of_clusters -width -height -w -h -fps -avg -avgframes -mjpeg_port -json_port -http_post_host -chart
-    -mAP_epochs"""
+    -mAP_epochs -save_weights"""
 _BARE = """-ext_output -save_labels -letter_box -map -topk -clear -benchmark -benchmark_layers -dontdraw_bbox -show
-    -show_imgs -fullscreen -dontuse_opencv -cuda_debug_sync"""
+    -show_imgs -fullscreen -dontuse_opencv -cuda_debug_sync -trace -heatmaps -random"""
+# hank-ai's, which only say how its own console looks.
+_COSMETIC = ("-verbose", "-colour", "-nocolour")
+_ALIASES = {"noshow": "dontshow", "threshold": "thresh", "camera": "c", "showdetails": "verbose", "heatmap": "heatmaps"}
+_ALIASES |= {"color": "colour", "nocolor": "nocolour"}
 # Why a flag does nothing in any command.
 _UNSUPPORTED = {
     "-mjpeg_port": "no images are served",
     "-show": "no window opens",
+    "-heatmaps": "no window opens",
     "-fullscreen": "no window opens",
     "-show_imgs": "the `check` command draws augmented images",
     "-benchmark_layers": "the `bench` command times a net",
@@ -34,23 +39,29 @@ _UNSUPPORTED = {
 _REFUSED = {
     "-json_port": "For results as they come, use -json_file_output with a name that ends in .jsonl.",
     "-http_post_host": "For results as they come, use -json_file_output with a name that ends in .jsonl.",
+    "-skip_classes": "Use `detect --classes` with the classes to keep.",
     "-dontdraw_bbox": "A saved video always has its boxes. Leave the flag out.",
 }
 
 
 def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
     """Adds what every Darknet command takes. The result's `flags` are all that were written."""
-    parser.add_argument("-i", type=count(-1, 999), metavar="GPU", help="a GPU's number, or -1 for the CPU")
-    parser.add_argument("-nogpu", action="store_const", const=-1, dest="i", help="use the CPU")
+    add_gpu_index(parser)
+    parser.add_argument("-log", metavar="FILE", help="add all that is printed to this file too")
+    parser.add_argument(*_COSMETIC, action="store_true", help="accepted for hank-ai's and DarkMark's scripts")
     if "-dont_show" not in parser._option_string_actions:
         add_dont_show(parser)
     known = set(parser._option_string_actions)  # argparse would read -show_x as -s how_x, so it sees no other flag
     if any(word == "-h" and after.isdecimal() for word, after in pairwise(words)):  # pjreddie's height
         known.remove("-h")
+    usual = {_letters(flag): flag for flag in (*_WITH_VALUE.split(), *_BARE.split(), *_REFUSED, *sorted(known))}
     kept, flags = [], []
     rest = filter(None, (word.rstrip("\r") for word in words))  # Darknet too bears a script with Windows line ends
     for word in rest:
         flag = word.partition("=")[0] if re.match(r"--?[^\d.-]", word) else None
+        if flag and flag not in known and _letters(flag) in usual:
+            written, flag = flag, usual[_letters(flag)]
+            word = flag + word.removeprefix(written)
         flags += [flag] if flag else []
         if flag is None or flag in known:
             kept.append(word)
@@ -62,15 +73,31 @@ def parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespa
                 next(rest, None)
         else:
             raise DarknetError(f"{quoted(flag)} is not a flag of this command.{did_you_mean(flag, known)} See --help.")
-    arguments = parser.parse_intermixed_args(kept, argparse.Namespace(flags=flags))
-    if arguments.i is not None and hasattr(arguments, "device"):
-        arguments.device = arguments.device or _device(arguments.i)
-    return arguments
+    return parser.parse_intermixed_args(kept, argparse.Namespace(flags=flags))
 
 
-def _device(index: int) -> str:
+def _letters(flag: str) -> str:
+    """hank-ai's program overlooks dashes and underscores: -dont_show, --dont-show and -dontshow are one flag."""
+    letters = re.sub("[-_]", "", flag)
+    return _ALIASES.get(letters, letters)
+
+
+def add_gpu_index(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-i", type=count(-1, 999), metavar="GPU", help="a GPU's number, or -1 for the CPU")
+    parser.add_argument("-nogpu", action="store_const", const=-1, dest="i", help="use the CPU")
+
+
+def apply_gpu_index(arguments: argparse.Namespace) -> None:
+    """Turn -i into --device. As in Darknet, a script that names a GPU still runs where there is none."""
+    index = getattr(arguments, "i", None)
+    if index is None or getattr(arguments, "device", "") is not None:
+        return
+    arguments.device = f"cuda:{index}" if index >= 0 and _has_gpu() else "cpu"
+    if index >= 0 and arguments.device == "cpu":
+        warn(f"-i {index} has no effect here: there is no GPU.")
+
+
+def _has_gpu() -> bool:
     import torch
 
-    if index >= 0 and not torch.cuda.is_available():
-        warn(f"-i {index} has no effect here: there is no GPU.")
-    return f"cuda:{index}" if index >= 0 and torch.cuda.is_available() else "cpu"
+    return torch.cuda.is_available()

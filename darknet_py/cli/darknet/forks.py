@@ -4,13 +4,15 @@ import argparse
 from functools import partial
 from typing import NamedTuple
 
+from ...cfg.dialect_choice import Evidence
 from ...cfg.dialects import ALEXEYAB, PJREDDIE, Dialect
 from ...cfg.graph import Graph, read_graph
 from ..common import report
 
+FITTED = {"letterbox": "letterboxed", "crop": "centre-cropped", "stretch": "stretched"}
 _ALEXEYAB_FLAGS = """-dont_show -ext_output -save_labels -letter_box -map -topk -iou_thresh -points -out_filename
     -json_file_output -time_limit_sec -benchmark -benchmark_layers -mjpeg_port -avgframes -show_imgs -chart
-    -mAP_epochs"""
+    -mAP_epochs -verbose -log -save_weights"""
 
 
 class Fork(NamedTuple):
@@ -71,7 +73,9 @@ def alexeyab_flag(arguments: argparse.Namespace) -> str | None:
     """One that shows that the command was written for AlexeyAB's program."""
     if (out := getattr(arguments, "out", None)) and str(out).lower().endswith((".json", ".jsonl")):
         return f"-out {out}"
-    return next((flag for flag in arguments.flags if f"-{flag.lstrip('-')}" in _ALEXEYAB_FLAGS.split()), None)
+    return next(
+        (flag for flag in arguments.flags if "-" + flag.lstrip("-").replace("-", "_") in _ALEXEYAB_FLAGS.split()), None
+    )
 
 
 def choose_fork(arguments: argparse.Namespace, is_alexeyab_command: bool = False) -> tuple[Fork, Graph]:
@@ -82,8 +86,21 @@ def choose_fork(arguments: argparse.Namespace, is_alexeyab_command: bool = False
     if arguments.dialect or not sign or graph.dialect == ALEXEYAB:
         report(graph.dialect_line)
         return FORKS[graph.dialect], graph
-    report(f"Dialect: alexeyab (only that program has {sign}). For this model's own, add --dialect pjreddie.")
-    if graph.dialect_reason.startswith(("the weights' header", "the default")):
+    if graph.dialect_evidence in (Evidence.WEIGHTS_HEADER, Evidence.NONE):  # the model runs alike in both
         arguments.dialect = ALEXEYAB.name
         graph = read(dialect=ALEXEYAB.name)
+    report(
+        f"Dialect: alexeyab (only that program has {sign}){_consequences(arguments, FORKS[ALEXEYAB], graph)}. "
+        "For this model's own, add --dialect pjreddie."
+    )
     return FORKS[ALEXEYAB], graph
+
+
+def _consequences(arguments: argparse.Namespace, fork: Fork, graph: Graph) -> str:
+    """The threshold and the fit that this command will use, since the other program's give other results."""
+    if not graph.heads:
+        return f", so images are {FITTED[fork.classifier_fit]}"
+    is_letterboxed = getattr(arguments, "letter_box", False) or fork.letterbox(graph)
+    threshold = getattr(arguments, "thresh", fork.valid_threshold)  # `valid` has no -thresh
+    threshold = fork.threshold if threshold is None else threshold
+    return f", so the threshold is {threshold:g} and images are {FITTED['letterbox' if is_letterboxed else 'stretch']}"

@@ -3,10 +3,15 @@
 import argparse
 import os
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 
-from ...cfg.graph import read_graph
+from ...cfg.graph import Graph, read_graph
 from ...cfg.header import Header, read_header
 from ...errors import DarknetError
+from ...io.kinds import Kind
+from ...io.outputs import Outputs
+from ...utils.files import StrPath
 from ..common import count, report
 
 EXAMPLE = "weights/yolov4-tiny.cfg weights/yolov4-tiny.weights yolov4-tiny.conv.29 29"
@@ -37,6 +42,18 @@ def run(arguments: argparse.Namespace) -> int:
             f"({loaded}). Keep fewer layers, or use the cfg that it was trained with."
         )
     kept = Weights(Header(graph.dialect.header_version), weights.layers[: arguments.layers])
-    write_weights(arguments.out, first, kept)
-    report(f"Saving weights to {arguments.out}")
+    backbone = Kind("the first layers of this net", partial(_is_backbone, graph))
+    path = Outputs().claim(arguments.out, backbone, keep_name=not arguments.out.lower().endswith(".weights"))
+    write_weights(path, first, kept)
+    report(f"Saving weights to {path}")
     return 0
+
+
+def _is_backbone(graph: Graph, path: StrPath) -> bool:
+    """What `partial` writes has seen no images, and ends after one of the layers. A whole net is a model to keep."""
+    try:
+        header, length = read_header(path)
+    except DarknetError:
+        return False
+    ends = accumulate(4 * layer.weight_floats for layer in graph.layers)
+    return header.seen == 0 and length in ends and length < 4 * graph.weight_floats

@@ -8,13 +8,11 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic, cast
 
 from ...errors import DarknetError, counted
 from ...inference.predictor import Predictor, Result
 from ...io.inputs import locate
-from ...io.outputs import OutputNames
 from ...utils.arrays import Pixels
 from ..common import report
 
@@ -41,7 +39,7 @@ class Prompt(Generic[Result]):
             raise DarknetError("There is no image, and stdin is closed. Give an image's path.")
         self._predictor, self._image = predictor, image
         self.is_list = image is None and stat.S_ISREG(os.fstat(sys.stdin.fileno()).st_mode)
-        self._paths: list[str] = []  # the list, or the latest one
+        self.paths: list[str] = []  # the list, or the latest one
         self._unreadable = 0
 
     def __iter__(self) -> Iterator[Answer[Result]]:
@@ -54,17 +52,13 @@ class Prompt(Generic[Result]):
                 yield answer
             _ask()
 
-    def drawing_path(self, stem: str) -> Path:
-        """Each drawing replaces the one before, but never an image that was given."""
-        return OutputNames(self._paths).for_image(Path(f"{stem}.jpg"), replace_any=True)
-
     def finish(self) -> int:
         if self._unreadable:
             raise DarknetError(f"{counted(self._unreadable, 'image')} could not be read; see above.")
         return 0
 
     def _answer(self, number: int, path: str) -> Answer[Result]:
-        self._paths = [path]
+        self.paths = [path]
         pixels = self._predictor.read(path)
         started = time.perf_counter()
         (result,) = self._predictor.predict([pixels])
@@ -79,10 +73,10 @@ class Prompt(Generic[Result]):
                 yield None
 
     def _batched(self) -> Iterator[Answer[Result]]:
-        self._paths = list(filter(None, _typed_paths()))
+        self.paths = list(filter(None, _typed_paths()))
         started = time.perf_counter()
-        for done, (index, pixels, result) in enumerate(self._predictor.stream_files(self._paths, self._skip), 1):
-            yield Answer(index + 1, self._paths[index], pixels, result, (time.perf_counter() - started) / done)
+        for done, (index, pixels, result) in enumerate(self._predictor.stream_files(self.paths, self._skip), 1):
+            yield Answer(index + 1, self.paths[index], pixels, result, (time.perf_counter() - started) / done)
 
     def _skip(self, error: DarknetError) -> None:
         self._unreadable += 1

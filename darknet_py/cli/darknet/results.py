@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ...errors import DarknetError, quoted, warn
+from ...io.growing import GrowingFile
+from ...io.kinds import Kind
+from ...io.outputs import Outputs
 from ...ops.nms import nms
 from ...results.detections import Detections
 from ...utils.arrays import Floats, Pixels
@@ -19,13 +21,14 @@ Results = Iterable[tuple[int, Pixels, Detections]]  # each with its index in the
 _COCO_CATEGORIES = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 _COCO_ENTRY = '{"image_id":%d, "category_id":%d, "bbox":[%f, %f, %f, %f], "score":%f}'
 _VOC_LINE = b"%s %f %f %f %f %f\n"
+_VOC = Kind.starting_with("a file of VOC results", rb"[^\n]+( -?\d+\.\d{6}){5}\r?\n")
+_COCO = Kind.starting_with("a file of COCO results", rb'\[\s*(\]\s*$|\{"image_id":\d+, "category_id":\d+, "bbox":\[)')
 
 
-def suppressed(found: Detections, pixels: Pixels, overlap: float, distance_power: float | None) -> Detections:
+def suppressed(found: Detections, pixels: Pixels, iou_threshold: float, distance_power: float | None) -> Detections:
     """In `valid` alone Darknet suppresses in pixels, which matters where NMS measures distances."""
-    boxes = torch.from_numpy(found.relative) * torch.tensor(pixels.shape[1::-1] * 2)
-    scores, classes = torch.from_numpy(found.confidence), torch.from_numpy(found.class_id)
-    return found[nms(boxes, scores, classes, overlap, distance_power).numpy()]
+    boxes = found.relative * np.array(pixels.shape[1::-1] * 2, np.float32)
+    return found[nms(boxes, found.confidence, found.class_id, iou_threshold, distance_power)]
 
 
 def write_voc(prefix: str, results: Results, paths: Sequence[str], names: Sequence[str]) -> None:
@@ -35,30 +38,37 @@ def write_voc(prefix: str, results: Results, paths: Sequence[str], names: Sequen
     if uses > 1:
         raise DarknetError(f"{uses} classes would share {quoted(target)}. Give each a name of its own.")
     texts = [bytearray() for _ in names]  # there may be more classes than a process can open files
-    for index, pixels, found in results:
-        stem = os.fsencode(Path(paths[index]).stem)
-        corners = _clipped(found, pixels, first=1).tolist()
-        for class_id, score, box in zip(found.class_id.tolist(), found.confidence.tolist(), corners, strict=True):
-            texts[class_id] += _VOC_LINE % (stem, score, *box)
-    for target, text in zip(targets, texts, strict=True):
-        with writing(target) as file:
-            file.write(text)
+    outputs, is_complete = Outputs(), False
+    try:
+        for index, pixels, found in results:
+            stem = os.fsencode(Path(paths[index]).stem)
+            corners = _clipped(found, pixels, first=1).tolist()
+            for class_id, score, box in zip(found.class_id.tolist(), found.confidence.tolist(), corners, strict=True):
+                texts[class_id] += _VOC_LINE % (stem, score, *box)
+        is_complete = True
+    finally:  # what was found before Ctrl-C or an error is kept too, under names that nobody will score by mistake
+        for target, text in zip(targets, texts, strict=True):
+            if is_complete or text:
+                name = target if is_complete else target.removesuffix(".txt") + ".unfinished.txt"
+                with writing(outputs.claim(name, _VOC, keep_name=True)) as file:
+                    file.write(text)
 
 
-def write_coco(target: Path, results: Results, image_ids: Sequence[int]) -> None:
-    with writing(target) as file:
+def write_coco(wanted: Path, results: Results, image_ids: Sequence[int]) -> None:
+    with GrowingFile(Outputs().claim(wanted, _COCO, keep_name=True)) as file:
         file.write(b"[")
         separator = "\n"
         for index, pixels, found in results:
             categories = _COCO_CATEGORIES if len(found.names) <= 80 else range(1, len(found.names) + 1)
             boxes = _clipped(found, pixels, first=0)
             boxes[:, 2:] -= boxes[:, :2]
-            for class_id, box, score in zip(
-                found.class_id.tolist(), boxes.tolist(), found.confidence.tolist(), strict=True
-            ):
-                file.write((separator + _COCO_ENTRY % (image_ids[index], categories[class_id], *box, score)).encode())
+            rows = zip(found.class_id.tolist(), boxes.tolist(), found.confidence.tolist(), strict=True)
+            if entries := [
+                _COCO_ENTRY % (image_ids[index], categories[each], *box, score) for each, box, score in rows
+            ]:
+                file.write((separator + ",\n".join(entries)).encode())
                 separator = ",\n"
-        file.write(b"\n]\n")
+            file.commit(b"\n]\n")
 
 
 def coco_image_ids(paths: Sequence[str], prefer_leading: bool) -> Sequence[int]:

@@ -4,12 +4,12 @@ The latest image is saved with its boxes, as predictions.jpg.
 """
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...errors import counted, printable, warn
+from ...errors import printable
 from .forks import choose_fork
 from .loading import add_detection_flags, add_model, head_lines, load_with_flags
 
@@ -31,57 +31,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ...io.outputs import OutputNames
-    from ...results.formats import json_frame, json_results, shown, text_lines
-    from .labelling import save_labels
+    from ...inference.labelling import Labeller
+    from ...io.outputs import Outputs, Target
+    from ...results.files import writing_results
+    from ...results.formats import json_frame, shown, text_lines
     from .prompt import Prompt
 
     fork, graph = choose_fork(arguments)
     prompt = Prompt(load_with_flags(arguments, fork, graph), arguments.image)
     is_json = arguments.out and (fork.out_is_json or Path(arguments.out).suffix.lower() in (".json", ".jsonl"))
-    already_labelled: list[str] = []
+    labeller = Labeller(arguments.overwrite_labels) if arguments.save_labels else None
 
     def tell(answer: "Answer[Detections]") -> None:
         found, timing = shown(answer.result), fork.predicted_line(printable(answer.path), answer.seconds)
         print("\n".join([*head_lines(fork, graph), timing, *text_lines(found, arguments.ext_output)]))
         if add_json:
             add_json(json_frame(answer.number, answer.path, found))
-        if arguments.save_labels and not save_labels(answer.path, answer.result, arguments.overwrite_labels):
-            already_labelled.append(answer.path)
+        if labeller:
+            labeller.save(answer.path, answer.result)
 
     with ExitStack() as stack:
-        inputs = OutputNames([arguments.data, arguments.cfg, arguments.weights, arguments.image or ""])
-        add_json = stack.enter_context(json_results(inputs.for_results(Path(arguments.out)))) if is_json else None
-        is_interrupted = answer_all(prompt, tell, "predictions" if is_json or not arguments.out else arguments.out)
-    if already_labelled:
-        warn(
-            f"-save_labels kept the existing labels of {counted(len(already_labelled), 'image')}, such as "
-            f"{already_labelled[0]}. To replace them, add --overwrite-labels."
-        )
-    if is_interrupted:
-        raise KeyboardInterrupt
+        add_json = None
+        if is_json:
+            outputs = Outputs([arguments.data, arguments.cfg, arguments.weights, arguments.image])
+            target = Target(Path(arguments.out), outputs, keep_name=arguments.out.lower().endswith(".json"))
+            add_json = stack.enter_context(writing_results(target))
+        answer_all(prompt, tell, "predictions" if is_json or not arguments.out else arguments.out)
+    if labeller:
+        labeller.finish()
     return prompt.finish()
 
 
-def answer_all(prompt: "Prompt[Detections]", tell: Callable[["Answer[Detections]"], None], drawing: str) -> bool:
-    """Returns whether Ctrl-C ended it, which is how a person leaves the prompt, and so must lose no results."""
+def answer_all(prompt: "Prompt[Detections]", tell: Callable[["Answer[Detections]"], None], stem: str) -> None:
+    """Tell each answer, and draw it to STEM.jpg. Of a list only the last is drawn, as nobody waits for the others."""
+    from ...io.kinds import DRAWING
+    from ...io.outputs import encode_image, save
     from ...results.formats import shown
-    from ..detecting import save_drawing, stopping_on_sigterm
 
-    def draw(answers: Iterable["Answer[Detections]"]) -> None:
-        for answer in answers:
-            save_drawing(shown(answer.result), answer.pixels, prompt.drawing_path(drawing))
+    def draw(answer: "Answer[Detections]") -> None:
+        jpeg = encode_image(shown(answer.result).draw(answer.pixels), ".jpg")
+        save(f"{stem}.jpg", DRAWING, jpeg, inputs=prompt.paths, keep_name=True)
 
-    latest = []
-    try:
-        with stopping_on_sigterm():
-            for answer in prompt:
-                tell(answer)
-                if prompt.is_list:  # nobody waits for the ones in between
-                    latest = [answer]
-                else:
-                    draw([answer])
-    except KeyboardInterrupt:
-        return True
-    draw(latest)
-    return False
+    latest = None
+    for latest in prompt:
+        tell(latest)
+        if not prompt.is_list:
+            draw(latest)
+    if latest and prompt.is_list:
+        draw(latest)

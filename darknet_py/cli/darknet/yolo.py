@@ -29,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ...inference.detector import Detector
-    from ...results.formats import shown, text_lines
-    from .labelling import best_classes
+    from ...results.formats import best_classes, shown, text_lines
     from .prompt import Prompt
 
     fork, _ = choose_fork(arguments)
@@ -43,6 +42,5 @@ def run(arguments: argparse.Namespace) -> int:
     options = {"names": arguments.names, "threshold": arguments.thresh, "nms": _NMS, "letterbox": False}
     detector = Detector(arguments.cfg, arguments.weights, **options, **model_options(arguments))
     prompt = Prompt(detector, arguments.image)
-    if answer_all(prompt, tell, "predictions"):
-        raise KeyboardInterrupt
+    answer_all(prompt, tell, "predictions")
     return prompt.finish()

@@ -36,7 +36,7 @@ def open_container(source: Source) -> InputContainer:
 
 def explained(source: Source, error: av.FFmpegError, frames_read: int | None = None) -> DarknetError:
     """Raise it `from None`: FFmpeg's own error quotes the whole URL."""
-    reason = f"no answer in {TIMEOUT} s" if isinstance(error, av.ExitError) else error.strerror
+    reason = f"no answer in {TIMEOUT} s" if isinstance(error, av.ExitError | av.BlockingIOError) else error.strerror
     if frames_read is None:
         return DarknetError(f"{source.name}: cannot be opened as a video ({reason}). {_REMEDIES[source.kind]}")
     remedy = "Check the connection, or download it first." if source.kind == "url" else _REMEDIES[source.kind]

@@ -11,15 +11,16 @@ import av
 
 from ...errors import DarknetError
 from .frames import Clock, Frame
-from .opening import explained, open_container
+from .opening import TIMEOUT, explained, open_container
 from .sources import Source
 from .upright import Upright
 
 _USUAL_RATE = Fraction(25)
 _SEGMENTED = ("hls", "dash")
 _WITHOUT_STAMPS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 frames a second
-_WITH_STATED_LENGTH = ("mov", "matroska", "avi")
+_WITH_STATED_LENGTH = ("mov", "matroska", "avi", "flv")
 _LENGTH_SLACK = 0.5  # seconds
+_POLL_SECONDS = 0.002
 
 
 class Look(NamedTuple):
@@ -104,13 +105,27 @@ class Reader:
 
     def _packets(self) -> Iterator["av.Packet[Any]"]:
         try:
-            yield from self._container.demux()
+            yield from self._demux()
         except av.FFmpegError as error:
             flush: av.Packet[Any] = av.Packet()  # an empty one brings out the frames that the decoder still holds
             flush.stream = self._stream
             yield flush
             if not (self.is_live and self.source.kind == "url" and error.errno == errno.EIO):  # the server hung up
                 raise
+
+    def _demux(self) -> Iterator["av.Packet[Any]"]:
+        """A camera on macOS does not wait for its next frame. It answers "try again" (EAGAIN), so we do the waiting."""
+        last_packet = time.monotonic()
+        while True:
+            try:
+                for packet in self._container.demux():
+                    yield packet
+                    last_packet = time.monotonic()
+                return
+            except av.BlockingIOError:
+                if time.monotonic() - last_packet > TIMEOUT:
+                    raise
+                time.sleep(_POLL_SECONDS)
 
     def _keep_sound(self, packet: "av.Packet[Any]") -> None:
         origin = self._clock.origin

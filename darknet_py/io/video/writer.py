@@ -1,6 +1,7 @@
 """Encoding drawn frames at their source's times, with its sound."""
 
 import io
+import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
@@ -15,8 +16,9 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from PIL import Image, ImageOps
 
 from ...errors import DarknetError, warn
-from ...utils.files import writing
-from ..outputs import IMAGE_MARK
+from .. import kinds
+from ..growing import GrowingFile
+from ..outputs import Target
 from .frames import Frame
 from .reader import Reader
 
@@ -29,8 +31,15 @@ _FORMATS = {
     ".avi": ("avi", *_H264),
     ".webm": ("webm", *_VP9),
 }
+# The file is written in pieces of half a second, each playable at once, so a crash or a full disk costs only the last.
+# A hybrid MP4 is made of such fragments until it is closed, and is an ordinary MP4 from then on.
+_IN_PIECES = {"flush_packets": "1", "max_interleave_delta": "1000000"}  # in microseconds
+_FRAGMENTS = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "500000"}
+_CLUSTERS = {"cluster_time_limit": "500"}
+_MUXER_OPTIONS = {"mp4": _FRAGMENTS, "mov": _FRAGMENTS, "matroska": _CLUSTERS, "webm": _CLUSTERS}
 _BT709 = 1  # as an AVColorSpace
 _LIVE_TICK = Fraction(1, 90_000)
+_log = logging.getLogger(__name__)
 
 
 def require_format(path: Path) -> None:
@@ -38,30 +47,36 @@ def require_format(path: Path) -> None:
         raise DarknetError(f"{path}: this kind of video cannot be written. End the name in {', '.join(_FORMATS)}.")
 
 
-def write_video(path: Path, reader: Reader, drawings: Iterable[tuple[Frame, Image.Image]]) -> None:
-    """The file takes its name when the drawings end. If there are none, what has that name stays."""
+def write_video(target: Target, reader: Reader, drawings: Iterable[tuple[Frame, Image.Image]]) -> None:
+    """If there are no drawings, what has the target's name stays."""
     drawings = iter(drawings)
     first = next(drawings, None)
     if first is None:
         return
-    kind, codec, options = _FORMATS[path.suffix.lower()]
-    try:
-        with writing(path) as file, av.open(file, "w", kind) as container:
-            if not reader.is_live:  # a recording of a live source cannot be made again, so no later run may replace it
-                container.metadata["comment"] = IMAGE_MARK.decode()
-            video = _ImageTrack(container, reader, first[1].size, codec, options)
-            sound = _SoundTrack(container, reader, path)
-            for frame, image in chain([first], drawings):
-                video.add(frame, image)
-                sound.copy_until(frame.time + frame.duration)
-            video.encode(None)
-            if frame.number == reader.frames_in_all:
-                sound.copy_until(float("inf"))
-    except av.FFmpegError as error:
-        raise DarknetError(f"{path}: cannot be encoded ({error.strerror}). Try a name that ends in .mkv.") from error
+    path = target.claim(kinds.DRAWING)
+    _log.info(f"Saving {path}")
+    muxer, codec, options = _FORMATS[path.suffix.lower()]
+    # A live recording has no end to wait for, so it has its name from the start.
+    with GrowingFile(path, in_place=reader.is_live) as file:
+        try:
+            with av.open(file, "w", muxer, container_options=_IN_PIECES | _MUXER_OPTIONS.get(muxer, {})) as container:
+                container.metadata["comment"] = (kinds.RECORDING if reader.is_live else kinds.DRAWING).mark
+                video = _VideoTrack(container, reader, first[1].size, codec, options)
+                sound = _SoundTrack(container, reader, path)
+                for frame, image in chain([first], drawings):
+                    video.add(frame, image)
+                    sound.copy_until(frame.time + frame.duration)
+                    file.commit()
+                video.encode(None)
+                if frame.number == reader.frames_in_all:
+                    sound.copy_until(float("inf"))
+        except av.FFmpegError as error:
+            raise DarknetError(f"{path}: cannot be encoded ({error.strerror}). Try a name ending in .mkv.") from error
+        finally:
+            file.commit()  # closing the container has finished the video, also after an error
 
 
-class _ImageTrack:
+class _VideoTrack:
     def __init__(
         self, container: OutputContainer, reader: Reader, size: tuple[int, int], codec: str, options: dict[str, str]
     ) -> None:

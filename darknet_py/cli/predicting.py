@@ -1,0 +1,52 @@
+"""What `detect` and `classify` share: their options, the lines about the model, and printing results."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .common import add_dont_show, add_graph_options, add_inference_options, model_options, report
+from .darknet.flags import add_gpu_index
+from .darknet.forks import FITTED
+from .gpus import add_gpus
+
+if TYPE_CHECKING:
+    from ..inference.predictor import Predictor
+
+P = TypeVar("P")
+
+
+def add_shared_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-out", "--out", type=Path, metavar="FILE", help="write the results as JSON; JSON Lines for FILE.jsonl")
+    add("--resume", action="store_true", help="continue an interrupted -out FILE.jsonl")
+    add("--names", metavar="FILE", help="class names, one a line (default: a .names file beside the model)")
+    add_dont_show(parser)
+    add_gpu_index(parser)
+    add_gpus(parser)
+    add_inference_options(parser)
+    add_graph_options(parser)
+
+
+def model_maker(kind: type[P], arguments: argparse.Namespace, **options: Any) -> Callable[..., P]:
+    """Loads the model that the command line names, given `device=`. Other processes can call it too."""
+    options |= model_options(arguments) | {"names": arguments.names}
+    options.pop("device", None)
+    return partial(kind, arguments.cfg, arguments.weights, **options)
+
+
+def describe(predictor: "Predictor[Any]", names_origin: str, tiles: str = "") -> None:
+    size = f"{predictor.graph.input.width}x{predictor.graph.input.height}"
+    report(predictor.graph.dialect_line)
+    report(f"Names: {names_origin}")
+    report(f"Input: {tiles}{FITTED[predictor.fit]} to {size}, on {predictor.device} in {predictor.precision}")
+
+
+def print_result(text: str) -> None:
+    """At once, for a program that reads our output, and above the progress bar if there is one."""
+    if "tqdm" in sys.modules and sys.stdout.isatty():
+        sys.modules["tqdm"].tqdm.write(text)
+    else:
+        print(f"{text}\n", end="", flush=True)

@@ -1,0 +1,165 @@
+"""What `detect` keeps when a job ends badly, and how it goes on."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from darknet_py.cli import detect
+from darknet_py.io.kinds import is_drawing
+
+from ..support import ROOT
+from ..videos import make_video, played, send_camera, serving
+from .test_detect import frames, save
+from .test_detect_video import lines
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+
+
+@pytest.fixture
+def stop_after(monkeypatch):
+    """Makes printing fail after so many results."""
+
+    def install(results, error=KeyboardInterrupt):
+        calls = itertools.count(1)
+
+        def print_result(_):
+            if next(calls) == results:
+                raise error
+
+        monkeypatch.setattr(detect, "print_result", print_result)
+
+    return install
+
+
+@pytest.fixture
+def disk_of():
+    """Limits the size of each file that this process writes."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size or before[0], before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def photos(count=6):
+    return [save(f"photos/{number}.png", number) for number in range(count)]
+
+
+def test_ctrl_c_keeps_these_results_and_the_earlier_ones(model, cli, stop_after):
+    cli("detect", *model, *photos(), "-out", "out.json")
+    whole = frames()
+    stop_after(4)
+    status, _, err = cli("detect", *model, "photos", "-out", "out.json")
+    assert status == 130 and frames() == whole[:4] and "kept as out.earlier-1.json" in err
+    assert json.loads(Path("out.earlier-1.json").read_text()) == whole
+
+
+def test_a_full_stdout_is_one_message(model, cli, stop_after, monkeypatch):
+    stop_after(2, OSError(28, "No space left on device"))
+    monkeypatch.setattr("darknet_py.cli.main.discard_stdout", lambda: None)
+    status, _, err = cli("detect", *model, *photos(), "-out", "out.json")
+    assert status == 1 and "error: stdout cannot be written (No space" in err and len(frames()) == 2
+
+
+@pytest.mark.parametrize("out", ["out.json", "out.jsonl"])
+def test_a_full_disk_leaves_whole_results(out, model, cli, disk_of):
+    cli("detect", *model, *photos(), "-out", "whole.jsonl")
+    disk_of(Path("whole.jsonl").stat().st_size // 2)
+    status, _, err = cli("detect", *model, "photos", "-out", out)
+    disk_of(None)
+    kept = frames() if out == "out.json" else lines(Path(out).read_text())
+    assert status == 1 and f"{out}: cannot be written" in err and "holds what was finished" in err
+    assert len(kept) >= 2 and kept == lines(Path("whole.jsonl").read_text())[: len(kept)]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".avi", ".webm"])
+def test_a_full_disk_leaves_a_playable_video(suffix, model, cli, disk_of):
+    words = ["detect", *model, make_video("a.mp4", range(0, 4000, 40), sound="aac"), "-thresh", 1, "--save"]
+    cli(*words, f"whole{suffix}")
+    disk_of(Path(f"whole{suffix}").stat().st_size * 3 // 4)
+    status, _, err = cli(*words, f"cut{suffix}")
+    disk_of(None)
+    assert status == 1 and "holds what was finished" in err and 40 < len(played(f"cut{suffix}")) < 100
+    assert is_drawing(f"whole{suffix}") and is_drawing(f"cut{suffix}") and not is_drawing("a.mp4")
+
+
+@posix_only
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGHUP"])
+def test_a_live_recording_survives(stop, model, tmp_path):
+    with serving(lambda request: send_camera(request, itertools.count())) as host:
+        words = ["detect", *model, f"http://{host}/", "-thresh", "1", "-out", "out.json", "--save", "desk.mp4"]
+        with subprocess.Popen(
+            [sys.executable, "-m", "darknet_py", *words],
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            stdout=subprocess.PIPE,
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # nohup ignores it
+        ) as process:
+            video = tmp_path / "desk.mp4"
+            while not (video.exists() and video.read_bytes().count(b"moof") >= 2):  # the start of a fragment
+                seen = json.loads(process.stdout.readline())["frame_id"]
+            process.send_signal(getattr(signal, stop))
+            process.stdout.read()
+    name = "out.unfinished.json" if stop == "SIGKILL" else "out.json"
+    assert sorted(os.listdir(tmp_path)) == ["desk.mp4", "model", name]
+    assert json.loads((tmp_path / name).read_text())[-1]["frame_id"] >= seen and played(video)[-1][0] > 0.4
+
+
+def test_a_rerun_keeps_a_log_and_a_cameras_results(model, cli):
+    with serving(lambda request: send_camera(request, range(3), 0)) as host:
+        for out in ("out.json", "out.jsonl") * 2:
+            assert cli("detect", *model, f"http://{host}/", "-out", out)[0] == 0
+    assert sorted(os.listdir()) == ["model", "out-2.json", "out.earlier-1.jsonl", "out.json", "out.jsonl"]
+
+
+def test_resuming_from_any_byte_gives_every_input_once(model, cli):
+    Path("list.txt").write_text("\n".join([*photos(2), "photos/0.png", save("other/0.png")]))
+    inputs = ["list.txt", make_video("a.mp4", [0, 40]), make_video("b.mp4", [0, 40, 80])]
+    words = ["detect", *model, *inputs, "-out", "out.jsonl", "--resume", "--save", "drawn", "--track"]
+    assert cli(*words)[0] == 0
+    log, drawings = Path("out.jsonl").read_bytes(), {path: path.read_bytes() for path in Path("drawn").glob("*.jpg")}
+    ends = list(itertools.accumulate(map(len, log.splitlines(keepends=True))))
+    assert len(ends) == 9 and len(drawings) == 4
+    for length in (0, 5, ends[0] - 1, ends[2], ends[4] + 70, ends[6] + 1, len(log)):
+        Path("out.jsonl").write_bytes(log[:length])
+        assert cli(*words)[0] == 0
+        assert [(each["filename"], each["frame_id"]) for each in lines(Path("out.jsonl").read_text())] == [
+            (each["filename"], each["frame_id"]) for each in lines(log)
+        ]
+        assert set(Path("drawn").glob("*.jpg")) == set(drawings)
+        assert Path("drawn/0.jpg").read_bytes() == drawings[Path("drawn/0.jpg")]
+
+
+def test_resuming_after_the_folder_has_grown(model, cli):
+    cli("detect", *model, *photos(2), "-out", "out.jsonl")
+    save("photos/00.png")
+    assert "has 2 of the 3 images" in cli("detect", *model, "./photos", "-out", "out.jsonl", "--resume")[2]
+    assert [Path(each["filename"]).stem for each in lines(Path("out.jsonl").read_text())] == ["0", "1", "00"]
+
+
+@pytest.mark.parametrize(
+    "out, message", [("out.json", "Add -out results.jsonl"), ("out.jsonl", "out.jsonl:1: this is")]
+)
+def test_only_our_log_is_resumed(out, message, model, cli):
+    Path(out).write_text('{"text": "mine"}')
+    status, _, err = cli("detect", *model, save("a.png"), "-out", out, "--resume")
+    assert status == 1 and message in err and Path(out).read_text() == '{"text": "mine"}'
+
+
+def test_two_processes_give_the_results_of_one(model, cli):
+    Path(photos()[3]).write_text("damaged")
+    words = ["detect", *model, "photos", "--device", "cpu", "-out", "out.json", "--save"]
+    assert cli(*words, "one")[0] == 1
+    alone = frames()
+    status, _, err = cli(*words, "two", "-gpus", "0,1")
+    assert status == 1 and err.count("3.png: this is not an image") == 1 and os.listdir("two") != []
+    assert sorted(os.listdir("one")) == sorted(os.listdir("two"))
+    for ours, theirs in zip(frames(), alone, strict=True):
+        assert (ours["frame_id"], ours["filename"]) == (theirs["frame_id"], theirs["filename"])
+        scores = [[each["confidence"] for each in frame["objects"]] for frame in (ours, theirs)]
+        assert scores[0] == pytest.approx(scores[1], abs=1e-5)
