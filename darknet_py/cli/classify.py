@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from ..errors import printable
 from .common import count
-from .predicting import FITTED, add_shared_options, describe, model_maker, print_result
+from .darknet.forks import FITTED
+from .predicting import add_shared_options, describe, model_maker, print_result
 
 if TYPE_CHECKING:
     from ..inference.job import Item

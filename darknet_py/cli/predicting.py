@@ -30,7 +30,7 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
     add_graph_options(parser)
 
 
-def model_maker(kind: type[P], arguments: argparse.Namespace, **options: Any) -> Callable[..., P]:
+def model_maker(kind: Callable[..., P], arguments: argparse.Namespace, **options: Any) -> Callable[..., P]:
     """Loads the model that the command line names, given `device=`. Other processes can call it too."""
     options |= model_options(arguments) | {"names": arguments.names}
     options.pop("device", None)

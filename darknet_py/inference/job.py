@@ -57,7 +57,8 @@ class Job(Generic[Result]):
 
     def run(self, on_result: Callable[[Item[Result]], None]) -> None:
         """An input that cannot be read is named and passed over, and fails the job at its end."""
-        self._on_result, self._failures = on_result, 0
+        self._on_result: Callable[[Item[Result]], None] = on_result
+        self._failures = 0
         self._add_to_out: AddResult | None = None
         self._earlier = read_progress(self.out) if self.resume else Progress()
         with ExitStack() as stack:

@@ -54,8 +54,9 @@ def _lacks_few_blocks(data: bytes) -> bool:
     rows, columns = (-(-side // _BLOCK) for side in differs.shape)
     row = int(differs.any(1).argmax()) // _BLOCK
     column = int(differs[row * _BLOCK : (row + 1) * _BLOCK].any(0).argmax()) // _BLOCK
-    missing = (rows - row) * columns - column
-    return missing <= max(2, min(columns, rows * columns // 50))  # at most one row of blocks, and 2% of the image
+    missing: int = (rows - row) * columns - column
+    allowed: int = max(2, min(columns, rows * columns // 50))  # one row of blocks, and 2% of the image
+    return missing <= allowed
 
 
 def _brightness(data: bytes) -> Pixels:

@@ -45,7 +45,7 @@ class Detections:
     ) -> Self:
         """From Darknet's form of the boxes, in an image whose `size` is (width, height)."""
         centres, halves = relative[:, :2], relative[:, 2:] / 2
-        xyxy = np.hstack([centres - halves, centres + halves]) * _scale(size)
+        xyxy = np.hstack([centres - halves, centres + halves], dtype=np.float32) * _scale(size)
         return cls(xyxy, confidence, class_id.astype(np.int64, copy=False), relative, names, size)
 
     @classmethod
