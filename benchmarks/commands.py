@@ -1,14 +1,17 @@
-"""Whole processes beside Darknet and OpenCV 4: python -m benchmarks.commands [start | images | nets]...
+"""Whole processes beside Darknet and OpenCV 4: python -m benchmarks.commands [ROW ...] [--rounds N] [--without PEER]
 
+Within a row the programs take turns, and the figure is the median. darknet_py's cache is filled first.
 DARKNET_PROGRAM names AlexeyAB's `darknet`, built with AVX and OpenMP. Without it, its column stays empty.
 """
 
+import argparse
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,66 +54,143 @@ def row(title, runs, repeats=1):
     print(f"| {title} | {' | '.join([*cells, '', ''][:3])} |", flush=True)
 
 
-def listed(folder, paths, count):
-    Path(folder, "list.txt").write_text("".join(f"{paths[index % len(paths)]}\n" for index in range(count)))
+class Bench:
+    """A scratch folder with its own cache, and the settings from the command line."""
+
+    def __init__(self, folder, rounds, without):
+        self.folder, self.rounds, self.without = Path(folder), rounds, without
+        os.environ["XDG_CACHE_HOME"] = str(folder)
+        Image.fromarray(photo()).save(self.folder / "photo.jpg", quality=90)
+
+    def race(self, title, paths, count, rounds, ours, darknet=None, opencv=None):
+        """Each program's arguments are for the images in list.txt."""
+        self.list(paths, 1)
+        for _ in range(2):  # the second run of a model fills the cache
+            measure(ours, self.folder)
+        self.list(paths, count)
+        peers = {"darknet": DARKNET and darknet and (darknet, self.folder, DARKNET, "list.txt")}
+        peers["opencv"] = opencv and (opencv, self.folder, sys.executable, "list.txt")
+        runs = [None if name in self.without else run for name, run in peers.items()]
+        row(title, [(ours, self.folder), *runs], self.rounds or rounds)
+
+    def list(self, paths, count):
+        (self.folder / "list.txt").write_text("".join(f"{paths[index % len(paths)]}\n" for index in range(count)))
+
+    def detecting(self, name="yolov4-tiny", side=416, threshold=0.25):
+        cfg, weights, _ = prepare(name, side, self.folder)
+        classes = 20 if name == "yolov1" else 80
+        (self.folder / "classes.txt").write_text("".join(f"{index}\n" for index in range(classes)))
+        (self.folder / "net.data").write_text(f"classes={classes}\nnames=classes.txt\nvalid=list.txt\n")
+        flags = ["-thresh", threshold, "-out", "result.json"]
+        return (
+            [*CLI, "detect", cfg, weights, "list.txt", *flags, "--device", "cpu", "--dialect", "alexeyab"],
+            ["detector", "test", "net.data", cfg, weights, *flags, "-dont_show"],
+            name != "yolov1" and ["-c", OPENCV, cfg, weights, side, threshold],
+        )
 
 
-def detecting(folder, name, side, threshold=0.25, with_peers=True):
-    """The three ways to detect in list.txt."""
-    cfg, weights, _ = prepare(name, side, folder)
-    classes = 20 if name == "yolov1" else 80
-    Path(folder, "net.names").write_text("".join(f"{index}\n" for index in range(classes)))
-    Path(folder, "net.data").write_text(f"classes={classes}\nnames=net.names\nvalid=list.txt\n")
-    flags = ["-thresh", threshold, "-out", "result.json"]
-    ours = [*CLI, "detect", cfg, weights, "list.txt", *flags, "--device", "cpu", "--dialect", "alexeyab"], folder
-    darknet = ["detector", "test", "net.data", cfg, weights, *flags, "-dont_show"], folder, DARKNET, "list.txt"
-    opencv = ["-c", OPENCV, cfg, weights, side, threshold], folder, sys.executable, "list.txt"
-    return [ours, with_peers and DARKNET and darknet, with_peers and name != "yolov1" and opencv]
+def sample_photos():
+    return sorted((SHARED / "data/coco-sample").rglob("*.jpg")) or ["photo.jpg"]
 
 
-def start(folder):
-    row("`--help`", [([*CLI, "--help"], folder)], 9)
-    row("`info`, yolov3", [([*CLI, "info", ROOT / "cfgs/yolov3.cfg"], folder)], 9)
-    row("`import torch` alone", [(["-c", "import torch"], folder)], 9)
-    listed(folder, ["photo.jpg"], 1)
-    row("`detect`, one image", detecting(folder, "yolov4-tiny", 416), 9)
+def start(bench):
+    row("`--help`", [([*CLI, "--help"], bench.folder)], 9)
+    row("`info`, yolov3", [([*CLI, "info", ROOT / "cfgs/yolov3.cfg"], bench.folder)], 9)
+    row("`import torch` alone", [(["-c", "import torch"], bench.folder)], 3)
+
+
+def one(bench):
+    bench.race("`detect`, one image", ["photo.jpg"], 1, 9, *bench.detecting())
+
+
+def first(bench):
+    """With an empty cache, which takes a new one for each row."""
+    bench.list(["photo.jpg"], 1)
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+        for ordinal in ("first", "second", "third"):
+            row(f"`detect`, one image, a model's {ordinal} run", [(bench.detecting()[0], bench.folder)])
+    os.environ["XDG_CACHE_HOME"] = str(bench.folder)
+
+
+def onnx(bench):
+    measure([*CLI, "export", *prepare("yolov4-tiny", 416, bench.folder)[:2], "all.onnx", "--end-to-end"], bench.folder)
+    ours = [*CLI, "detect", "all.onnx", "list.txt", "-out", "result.json"]
+    bench.race("`detect MODEL.onnx`, one image", ["photo.jpg"], 1, 9, ours)
+    bench.race("`detect MODEL.onnx`, 100 JPEGs", sample_photos(), 100, 3, ours)
+
+
+def large(bench, count=10):
+    Image.fromarray(photo((6000, 4000))).save(bench.folder / "large.jpg", quality=90)
+    programs = bench.detecting()[: 3 if count == 10 else 1]
+    bench.race(f"`detect`, {count} JPEGs of 24 megapixels", ["large.jpg"], count, 3 if count == 10 else 1, *programs)
+
+
+def crowded(bench, count=100):
+    Image.fromarray(np.tile(photo((128, 96)), (6, 6, 1))).save(bench.folder / "crowd.jpg", quality=90)
+    programs = bench.detecting(threshold=0.005)[: 3 if count == 100 else 1]
+    bench.race(f"`detect`, {count:,} crowded JPEGs at 0.005", ["crowd.jpg"], count, 3 if count == 100 else 1, *programs)
+
+
+def folder(bench, count=1000):
+    programs = bench.detecting()[: 3 if count == 1000 else 1]
+    bench.race(f"`detect`, {count:,} JPEGs", sample_photos(), count, 1, *programs)
+
+
+def classify(bench):
+    cfg, weights, names = (SHARED / f"models/tiny-classifier/tiny.{suffix}" for suffix in ("cfg", "weights", "names"))
+    if cfg.exists():
+        (bench.folder / "tiny.data").write_text(f"classes=1000\nnames={names}\nlabels={names}\ntop=5\n")
+        ours = [*CLI, "classify", cfg, weights, "list.txt", "--device", "cpu", "--dialect", "alexeyab"]
+        darknet = ["classifier", "predict", "tiny.data", cfg, weights]
+        bench.race("`classify`, Tiny Darknet, 100 JPEGs", sample_photos(), 100, 3, ours, darknet)
+
+
+def mean_average_precision(bench, count=500):
+    if SHARED.is_dir():
+        bench.detecting()
+        words = ["map", "net.data", *prepare("yolov4-tiny", 416, bench.folder)[:2]]
+        darknet = count == 500 and ["detector", *words]
+        bench.race(f"`map`, {count:,} JPEGs", sample_photos(), count, 1, [*CLI, *words, "--device", "cpu"], darknet)
+
+
+def large_net(name, side, bench):
+    programs = bench.detecting(name, side)
+    for count in (1, 20):
+        bench.race(f"`detect`, {name}, {count} image{'s' * (count > 1)}", ["photo.jpg"], count, 1, *programs)
+
+
+def export(bench):
     for name, side in (("yolov4-tiny", 416), ("yolov4", 608)):
-        row(f"`export`, {name}", [([*CLI, "export", *prepare(name, side, folder)[:2], f"{name}.onnx"], folder)])
+        words = [*CLI, "export", *prepare(name, side, bench.folder)[:2], f"{name}.onnx"]
+        row(f"`export`, {name}", [(words, bench.folder)])
 
 
-def images(folder):
-    """Each job also at ten times the size, which the peers are spared."""
-    photos = sorted((SHARED / "data/coco-sample").rglob("*.jpg")) or ["photo.jpg"]
-    Image.fromarray(photo((6000, 4000))).save(Path(folder, "large.jpg"), quality=90)
-    Image.fromarray(np.tile(photo((128, 96)), (6, 6, 1))).save(Path(folder, "crowd.jpg"), quality=90)
-    jobs = (
-        ("JPEGs", photos, 1000, 0.25),
-        ("24-megapixel JPEGs", ["large.jpg"], 10, 0.25),
-        ("crowded JPEGs at threshold 0.005", ["crowd.jpg"], 100, 0.005),
-    )
-    for title, paths, few, threshold in jobs:
-        for count in (few, 10 * few):
-            listed(folder, paths, count)
-            row(f"`detect`, {count:,} {title}", detecting(folder, "yolov4-tiny", 416, threshold, count == few))
-    arguments = ["map", "net.data", *prepare("yolov4-tiny", 416, folder)[:2]]
-    for count in (500, 5000) if SHARED.is_dir() else ():
-        listed(folder, photos, count)
-        darknet = count == 500 and DARKNET and (["detector", *arguments], folder, DARKNET)
-        row(f"`map`, {count:,} JPEGs", [([*CLI, *arguments, "--device", "cpu"], folder), darknet])
+def tenfold(bench):
+    """Whether time grows in step with the job, and memory not at all. The peers are spared."""
+    for job, count in ((folder, 10_000), (large, 100), (crowded, 1000), (mean_average_precision, 5000)):
+        job(bench, count)
 
 
-def nets(folder):
-    for name, side in (("yolov1", 448), ("yolov2", 608), ("yolov4", 608)):
-        runs = detecting(folder, name, side)
-        for count in (1, 20):
-            listed(folder, ["photo.jpg"], count)
-            row(f"`detect`, {name}, {count} image{'s' * (count > 1)}", runs)
+ROWS = {job.__name__: job for job in (start, first, one, large, crowded, classify, folder, onnx, export, tenfold)}
+ROWS["map"] = mean_average_precision
+ROWS |= {name: partial(large_net, name, side) for name, side in (("yolov1", 448), ("yolov2", 608), ("yolov4", 608))}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
+    parser.add_argument("--rounds", type=int, help="turns for each program (default: more for shorter jobs)")
+    parser.add_argument("--without", action="append", default=[], choices=["darknet", "opencv"], help="skip a peer")
+    parser.add_argument("--scratch", help="a folder to work in, which keeps the cache for the next run")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown.pop()!r}")
+    print(f"{machine()}\n\n| Process | darknet_py | Darknet | OpenCV 4 |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments.scratch or scratch, arguments.rounds, arguments.without)
+        for name in arguments.rows or ROWS:
+            ROWS[name](bench)
 
 
 if __name__ == "__main__":
-    print(f"{machine()}\n\n| Process | darknet_py | Darknet | OpenCV 4 |\n|---|---|---|---|")
-    for group in sys.argv[1:] or ["start", "images", "nets"]:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["XDG_CACHE_HOME"] = scratch
-            Image.fromarray(photo()).save(Path(scratch, "photo.jpg"), quality=90)
-            {"start": start, "images": images, "nets": nets}[group](scratch)
+    main()

@@ -4,11 +4,10 @@ No image is scored by an int8 model that was calibrated on it. BCCD's is calibra
 sample has none, so each half of it is scored by a model calibrated on the other.
 """
 
-import numpy as np
-
 from darknet_py import Detector
 from darknet_py.data.datafile import read_data_file
-from darknet_py.metrics.average_precision import THRESHOLD, match, summarize
+from darknet_py.metrics.detection import MIN_SCORE, DetectorEvaluation
+from darknet_py.metrics.matching import match
 
 from .models import SHARED, find, machine
 
@@ -28,13 +27,13 @@ def mean_precision(detectors, dataset):
         match(detectors[index % len(detectors)](image), dataset.labels(index))
         for index, image in enumerate(dataset.images)
     ]
-    return np.mean(summarize(matches, dataset.counts(len(detectors[0].names))).average_precisions())
+    return DetectorEvaluation(matches, detectors[0].names).map50
 
 
 def row(cfg, weights, data, calibration):
     def load(precision, calibration=None):
         detector = Detector(
-            cfg, weights, device="cpu", threshold=THRESHOLD, precision=precision, calibration=calibration
+            cfg, weights, device="cpu", threshold=MIN_SCORE, precision=precision, calibration=calibration
         )
         detector.warm_up()
         return detector

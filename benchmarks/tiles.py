@@ -9,7 +9,8 @@ from PIL import Image
 from darknet_py import Detector
 from darknet_py.data.dataset import read_dataset
 from darknet_py.inference.tiles import TiledDetector
-from darknet_py.metrics.average_precision import THRESHOLD, match, summarize
+from darknet_py.metrics.detection import MIN_SCORE, DetectorEvaluation
+from darknet_py.metrics.matching import match
 
 from .models import SHARED, find, machine
 
@@ -36,31 +37,28 @@ def score(title, detector, images):
     start = time.perf_counter()
     results = detector([pixels for pixels, _ in images])
     seconds = time.perf_counter() - start
-    classes = np.concatenate([labels[:, 0] for _, labels in images]).astype(int)
     matches = [match(found, labels) for found, (_, labels) in zip(results, images, strict=True)]
-    evaluation = summarize(matches, np.bincount(classes, minlength=len(detector.names)))
-    hits = np.concatenate(evaluation.overlaps_over(0.25)) > 0
-    mean = evaluation.average_precisions()[evaluation.truths > 0].mean()
-    precision = f"{hits.mean():.2f}" if len(hits) else "no boxes"
-    print(f"| {title} | {mean:.3f} | {hits.sum() / len(classes):.2f} | {precision} | {seconds:.1f} |", flush=True)
+    result = DetectorEvaluation(matches, detector.names)
+    precision = f"{result.counts.precision:.2f}" if result.counts.true_positives else "no boxes"
+    print(f"| {title} | {result.map50:.3f} | {result.counts.recall:.2f} | {precision} | {seconds:.1f} |", flush=True)
 
 
 def main():
     model = find("yolov4-tiny.cfg"), find("yolov4-tiny.weights")
     if not (all(model) and SHARED.is_dir()):
-        print("Left out: needs `python -m darknet_py pull yolov4-tiny` and the photos in ../shared/data/coco-sample.")
+        print("Left out: needs `darknet-py pull yolov4-tiny` and the photos in ../shared/data/coco-sample.")
         return
-    plain = Detector(*model, threshold=THRESHOLD)
+    plain = Detector(*model, threshold=MIN_SCORE)
     dataset = read_dataset(str(SHARED / "data/coco-sample/valid.txt"), len(plain.names), plain.graph.dialect)
     photos = [(plain.read(path), dataset.labels(index)) for index, path in enumerate(dataset.images)]
     large = mosaic(photos, np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 0))
     print(f"{machine()}\n{len(photos)} photos, {len(large[1])} objects, {WIDTH}x{len(large[0])} pixels\n")
-    print("| yolov4-tiny on | mAP@0.5 of the classes present | Recall at 0.25 | Precision at 0.25 | Seconds |")
+    print("| yolov4-tiny on | mAP@0.5 | Recall at 0.25 | Precision at 0.25 | Seconds |")
     print("|---|---|---|---|---|")
     score("the photos, one by one", plain, photos)
     score("the mosaic, resized", plain, [large])
-    score("the mosaic, `--tile`", TiledDetector(*model, threshold=THRESHOLD), [large])
-    score("the mosaic, `--tile-size 640`", TiledDetector(*model, threshold=THRESHOLD, tile=640), [large])
+    score("the mosaic, `--tile`", TiledDetector(*model, threshold=MIN_SCORE), [large])
+    score("the mosaic, `--tile-size 640`", TiledDetector(*model, threshold=MIN_SCORE, tile=640), [large])
 
 
 if __name__ == "__main__":
