@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ..errors import printable
 from .common import count
 from .darknet.forks import FITTED
-from .predicting import add_shared_options, describe, model_maker, print_result
+from .predicting import add_model_and_inputs, add_shared_options, describe, model_maker, print_result, split_words
 
 if TYPE_CHECKING:
     from ..inference.job import Item
@@ -17,9 +17,7 @@ EXAMPLE = "darknet19.cfg darknet19.weights dog.jpg --names imagenet.shortnames.l
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("cfg", metavar="CFG")
-    add("weights", metavar="WEIGHTS")
-    add("inputs", nargs="+", metavar="INPUT", help="an image, a folder, a quoted glob, or a .txt list of paths")
+    add_model_and_inputs(parser, "an image, a folder, a quoted glob, or a .txt list of paths")
     add("-top", "--top", "-t", type=count(1), default=5, metavar="N", help="classes for each image (default: 5)")
     add("--fit", choices=FITTED, help="how images become the net's size (default: as the dialect predicts)")
     add("--leaves", metavar="FILE", help="with a class tree, choose only among these, one a line")
@@ -35,16 +33,17 @@ def run(arguments: argparse.Namespace) -> int:
 
     if sharding.is_torchrun_worker():
         return sharding.serve_torchrun()
-    images = find_images(arguments.inputs)
-    inputs = [arguments.cfg, arguments.weights, arguments.names, arguments.leaves, *arguments.inputs, *images]
-    make_classifier = model_maker(Classifier, arguments, top=arguments.top, fit=arguments.fit, leaves=arguments.leaves)
+    model_files, inputs = split_words(arguments)
+    images = find_images(inputs)
+    options = {name: getattr(arguments, name) for name in ("top", "fit", "leaves")}
+    make_classifier = model_maker(Classifier, model_files, arguments, **options)
     with sharding.Workers(arguments.gpus, arguments.device, torchrun=True) as workers:
         classifier = make_classifier(device=workers.device)
-        describe(classifier, classifier.names_origin)
+        describe(classifier)
         Job(
             predictor=classifier,
             images=images,
-            outputs=Outputs(inputs),
+            outputs=Outputs([*model_files, arguments.names, arguments.leaves, *inputs, *images]),
             out=arguments.out,
             resume=arguments.resume,
             workers=workers,

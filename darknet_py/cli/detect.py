@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import DarknetError, printable
 from .common import fraction, size
-from .predicting import add_shared_options, describe, model_maker, print_result
+from .predicting import add_model_and_inputs, add_shared_options, describe, model_maker, print_result, split_words
 
 if TYPE_CHECKING:
     from ..inference.detector import Detector
@@ -23,16 +23,11 @@ EXAMPLE = "weights/yolov4-tiny.cfg weights/yolov4-tiny.weights weights/dog.jpg"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("cfg", metavar="CFG")
-    add("weights", metavar="WEIGHTS")
-    add(
-        "inputs",
-        nargs="+",
-        metavar="INPUT",
-        help="an image, a video, a folder, a quoted glob, a .txt list of paths, a camera's number, or a stream's URL",
-    )
-    add("-thresh", "--thresh", type=fraction, default=0.25, metavar="SCORE", help="report higher scores (default: .25)")
-    add("--nms", type=fraction, default=0.45, metavar="IOU", help="most overlap with a better box (default: .45)")
+    add_model_and_inputs(parser, "an image, a video, a folder, a quoted glob, a .txt list, a camera's number, or a URL")
+    add("-thresh", "--thresh", type=fraction, metavar="SCORE", help="report higher scores (default: .25)")
+    add("--nms", type=fraction, metavar="IOU", help="most overlap with a better box (default: .45)")
+    add("--classes", metavar="car,bus", help="keep only these classes, by name or number")
+    add("--agnostic-nms", action="store_true", help="one box for each object: a better box of any class counts")
     add("--save", type=Path, metavar="DIR", help="save each input with its boxes here; for one video, also FILE.mp4")
     add("--track", action="store_true", help="give each object in a video a lasting id, and count the objects")
     add("--save-labels", action="store_true", help="write a Darknet label file for each image that has none")
@@ -56,19 +51,19 @@ def run(arguments: argparse.Namespace) -> int:
 
     if sharding.is_torchrun_worker():
         return sharding.serve_torchrun()
-    images, videos = find_inputs(arguments.inputs)
-    inputs = [arguments.cfg, arguments.weights, arguments.names, *arguments.inputs, *images, *videos]
-    make_detector = _detector_maker(arguments)
+    model_files, inputs = split_words(arguments)
+    images, videos = find_inputs(inputs)
+    make_detector = _detector_maker(model_files, arguments)
     prints_json = videos and not arguments.ext_output
     with sharding.Workers(arguments.gpus, arguments.device, torchrun=True) as workers:
         detector = make_detector(device=workers.device)
         tile = getattr(detector, "tile", None)
-        describe(detector, detector.names_origin, "tiles of {}x{} and larger, ".format(*tile) if tile else "")
+        describe(detector, "tiles of {}x{} and larger, ".format(*tile) if tile else "")
         DetectionJob(
             predictor=detector,
             images=images,
             videos=videos,
-            outputs=Outputs(inputs),
+            outputs=Outputs([*model_files, arguments.names, *inputs, *images, *videos]),
             out=arguments.out,
             resume=arguments.resume,
             save=arguments.save,
@@ -91,11 +86,12 @@ def _is_tile_size(word: str) -> bool:
     return len(word) > 2 and word.replace("x", "", 1).isdecimal() and not Path(word).exists()
 
 
-def _detector_maker(arguments: argparse.Namespace) -> Callable[..., "Detector"]:
+def _detector_maker(model_files: list[str], arguments: argparse.Namespace) -> Callable[..., "Detector"]:
     from ..inference.detector import Detector
     from ..inference.tiles import TiledDetector
 
     tiling = {"tile": arguments.tile_size, "overlap": arguments.tile_overlap}
     tiling = {name: value for name, value in tiling.items() if value is not None}
     kind = TiledDetector if arguments.tile or tiling else Detector
-    return model_maker(kind, arguments, threshold=arguments.thresh, nms=arguments.nms, **tiling)
+    options = {name: getattr(arguments, name) for name in ("nms", "classes", "agnostic_nms")}
+    return model_maker(kind, model_files, arguments, threshold=arguments.thresh, **options, **tiling)

@@ -6,21 +6,23 @@ import io
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable, without_passwords
 from ..utils.files import discard_stdout
-from . import accuracy, anchors, bench, check, classify, darknet, detect, export, info, new, pull, train, verify
-from . import map as map_command
+from . import darknet
 from .common import report, reporting_warnings
 from .darknet import flags
-from .darknet.log import logging_to
 from .signals import stopping_like_ctrl_c
 
 PROGRAM = "darknet-py"
-_MODULES = (detect, classify, train, map_command, accuracy, anchors, check, new, info, export, bench, pull, verify)
-COMMANDS = {module.__name__.rpartition(".")[2]: module for module in _MODULES}
+COMMANDS = (
+    *("detect", "classify", "train", "map", "accuracy", "anchors", "check", "new"),
+    *("info", "export", "bench", "pull", "verify"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -68,7 +70,7 @@ def _dispatch(words: list[str], cleanup: ExitStack) -> int:
         name = name if name in COMMANDS else darknet.full_name(name, words)
     if name is None:
         return _without_command(words)
-    command = COMMANDS.get(name) or darknet.COMMANDS[name]
+    command = _module(name)
     parser = _parser(f"{PROGRAM} {name}", command.__doc__, f"example:\n  {PROGRAM} {name} {command.EXAMPLE}")
     command.add_arguments(parser)
     if name in COMMANDS:
@@ -76,19 +78,26 @@ def _dispatch(words: list[str], cleanup: ExitStack) -> int:
     else:
         arguments = flags.parse(parser, words)
         if arguments.log:
+            from .darknet.log import logging_to
+
             cleanup.enter_context(logging_to(arguments.log))
     flags.apply_gpu_index(arguments)
     status: int = command.run(arguments)
     return status
 
 
+def _module(command: str) -> ModuleType:
+    """Each has a docstring, an EXAMPLE, `add_arguments` and `run`. Only the one in use is imported, to start sooner."""
+    return import_module(f".{darknet.COMMANDS.get(command, command)}", __package__)
+
+
 def _without_command(words: list[str]) -> int:
-    listing = "\n".join(f"  {name:9}{(command.__doc__ or '').splitlines()[0]}" for name, command in COMMANDS.items())
+    listing = "\n".join(f"  {name:9}{(_module(name).__doc__ or '').splitlines()[0]}" for name in COMMANDS)
     inherited = "\n".join(f"  {group} {' | '.join(actions)}".rstrip() for group, actions in darknet.GROUPS.items())
     parser = _parser(
         PROGRAM,
         f"Run Darknet .cfg and .weights files in PyTorch.\n\ncommands:\n{listing}\n\nDarknet's commands:\n{inherited}",
-        f"example:\n  {PROGRAM} pull {pull.EXAMPLE}\n  {PROGRAM} detect {detect.EXAMPLE}",
+        f"example:\n  {PROGRAM} pull {_module('pull').EXAMPLE}\n  {PROGRAM} detect {_module('detect').EXAMPLE}",
     )
     parser.usage = f"{PROGRAM} COMMAND [--help] ..."
     parser.add_argument("--version", action="version", version=__version__)

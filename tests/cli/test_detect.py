@@ -134,3 +134,15 @@ def test_saved_labels_are_clipped_and_keep_those_that_exist(model, cli):
 def test_a_gpus_number_is_taken_where_there_is_none(model, cli):
     status, out, err = cli("detect", *model, save("a.png"), "-i", 0)
     assert status == 0 and " found" in out and ("-i 0 has no effect" in err or "on cuda:0" in err)
+
+
+def test_classes_and_agnostic_nms(model, cli):
+    for words, options in ((["--classes", "1"], {"classes": [1]}), (["--agnostic-nms"], {"agnostic_nms": True})):
+        assert cli("detect", *model, save("a.png"), "-out", "out.json", *words)[0] == 0
+        expected = Detector(*model, **options)("a.png")
+        assert frames()[0]["objects"] == json.loads(expected.to_json())
+        assert 0 < len(expected) < len(Detector(*model)("a.png"))
+
+
+def test_the_weights_are_missing(model, cli):
+    assert "The order is CFG WEIGHTS INPUT" in cli("detect", model[0], save("a.png"))[2]

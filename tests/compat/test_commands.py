@@ -168,6 +168,12 @@ def test_what_dont_show_changes_is_said(line, consequence, folder, cli):
     assert f"), so {consequence}." in cli(*line.split(), "-dont_show")[2]
 
 
+def test_skipping_classes(folder, cli):
+    words = ["detector", "test", *AB.split(), "pictures/11.png"]
+    everything, rest = (re.findall(r"(\w+): \d+%", cli(*words, *more)[1]) for more in ([], ["--skip-classes=0-1"]))
+    assert rest == [name for name in everything if name == "triangle"] != everything
+
+
 def test_the_dialect_option_beats_the_flags(folder, cli):
     _, out, err = cli("detector", "test", *PJ.split(), "pictures/11.png", "-ext_output", "--dialect", "pjreddie")
     assert " seconds." in out and "left_x" in out and "Dialect: pjreddie" in err

@@ -1,24 +1,15 @@
 """Darknet's own command lines. Each is a module like the other commands, and leaves the work to the same code."""
 
-from types import ModuleType
-
 from ...errors import DarknetError, did_you_mean, quoted
-from .. import accuracy
-from . import calc_anchors, demo, map, partial, predict, recall, test, train, valid, yolo
 
-GROUPS: dict[str, dict[str, ModuleType]] = {
+# The module of each command, under cli/.
+GROUPS = {
     "detector": {
-        "test": test,
-        "demo": demo,
-        "train": train,
-        "map": map,
-        "valid": valid,
-        "recall": recall,
-        "calc_anchors": calc_anchors,
+        action: f"darknet.{action}" for action in ("test", "demo", "train", "map", "valid", "recall", "calc_anchors")
     },
-    "classifier": {"predict": predict, "train": train, "valid": accuracy},
-    "yolo": {"test": yolo},
-    "partial": {"": partial},
+    "classifier": {"predict": "darknet.predict", "train": "darknet.train", "valid": "accuracy"},
+    "yolo": {"test": "darknet.yolo"},
+    "partial": {"": "darknet.partial"},
 }
 COMMANDS = {
     f"{group} {action}".rstrip(): module for group, actions in GROUPS.items() for action, module in actions.items()

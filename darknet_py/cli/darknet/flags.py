@@ -9,7 +9,7 @@ from ..common import add_dont_show, count
 
 _WITH_VALUE = """-thresh -iou_thresh -hier -points -out -out_filename -json_file_output -prefix -time_limit_sec -c -s -t
     -gpus -num_of_clusters -width -height -w -h -fps -avg -avgframes -mjpeg_port -json_port -http_post_host -chart
-    -mAP_epochs -save_weights"""
+    -mAP_epochs -save_weights -skip_classes"""
 _BARE = """-ext_output -save_labels -letter_box -map -topk -clear -benchmark -benchmark_layers -dontdraw_bbox -show
     -show_imgs -fullscreen -dontuse_opencv -cuda_debug_sync -trace -heatmaps -random"""
 # hank-ai's, which only say how its own console looks.
@@ -39,7 +39,6 @@ _UNSUPPORTED = {
 _REFUSED = {
     "-json_port": "For results as they come, use -json_file_output with a name that ends in .jsonl.",
     "-http_post_host": "For results as they come, use -json_file_output with a name that ends in .jsonl.",
-    "-skip_classes": "Use `detect --classes` with the classes to keep.",
     "-dontdraw_bbox": "A saved video always has its boxes. Leave the flag out.",
 }
 
@@ -92,12 +91,8 @@ def apply_gpu_index(arguments: argparse.Namespace) -> None:
     index = getattr(arguments, "i", None)
     if index is None or getattr(arguments, "device", "") is not None:
         return
-    arguments.device = f"cuda:{index}" if index >= 0 and _has_gpu() else "cpu"
+    from ...backends.devices import has_cuda
+
+    arguments.device = f"cuda:{index}" if index >= 0 and has_cuda() else "cpu"
     if index >= 0 and arguments.device == "cpu":
         warn(f"-i {index} has no effect here: there is no GPU.")
-
-
-def _has_gpu() -> bool:
-    import torch
-
-    return torch.cuda.is_available()

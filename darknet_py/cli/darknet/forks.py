@@ -12,7 +12,7 @@ from ..common import report
 FITTED = {"letterbox": "letterboxed", "crop": "centre-cropped", "stretch": "stretched"}
 _ALEXEYAB_FLAGS = """-dont_show -ext_output -save_labels -letter_box -map -topk -iou_thresh -points -out_filename
     -json_file_output -time_limit_sec -benchmark -benchmark_layers -mjpeg_port -avgframes -show_imgs -chart
-    -mAP_epochs -verbose -log -save_weights"""
+    -mAP_epochs -verbose -log -save_weights -skip_classes"""
 
 
 class Fork(NamedTuple):

@@ -1,6 +1,7 @@
 """What the `detector` commands share."""
 
 import argparse
+import re
 from typing import TYPE_CHECKING, Any
 
 from ...cfg.graph import Graph
@@ -27,6 +28,14 @@ def add_detection_flags(parser: argparse.ArgumentParser) -> None:
     add("-hier", "--hier", type=fraction, default=0.5, metavar="SCORE", help="with a class tree (default: .5)")
     add("-letter_box", "--letter_box", action="store_true", help="keep the image's proportions")
     add("-ext_output", "--ext_output", action="store_true", help="print each box's place, in pixels")
+    add("-skip_classes", "--skip-classes", type=_ranges, default=[], metavar="2,5-8", help="classes to leave out")
+
+
+def _ranges(text: str) -> list[range]:
+    if not re.fullmatch(r"[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*", text):
+        raise argparse.ArgumentTypeError("give class numbers and ranges, such as 2,5-8")
+    ends = [part.split("-") for part in text.split(",")]
+    return [range(int(each[0]), int(each[-1]) + 1) for each in ends]
 
 
 def load_detector(arguments: argparse.Namespace, data: "DataFile", graph: Graph, **options: Any) -> "Detector":
@@ -44,6 +53,7 @@ def load_with_flags(arguments: argparse.Namespace, fork: Fork, graph: Graph) -> 
     """For a command that has the detection flags."""
     from ...data.datafile import read_data_file
 
+    kept = [index for index in range(graph.classes) if not any(index in each for each in arguments.skip_classes)]
     return load_detector(
         arguments,
         read_data_file(arguments.data),
@@ -51,6 +61,7 @@ def load_with_flags(arguments: argparse.Namespace, fork: Fork, graph: Graph) -> 
         threshold=fork.threshold if arguments.thresh is None else arguments.thresh,
         letterbox=arguments.letter_box or fork.letterbox(graph),
         hier_thresh=arguments.hier,
+        classes=kept if arguments.skip_classes else None,
     )
 
 

@@ -17,29 +17,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import torch
+    import numpy as np
 
     from ...cfg.graph import read_graph
-    from ...compat.engine import Engine
+    from ...compat.engine import OBJECTNESS, NumpyEngine
     from ...data.datafile import read_data_file
     from ...io.images import to_pixels
-    from ...nn.layers.heads import OBJECTNESS
     from ...ops.boxes import iou
+    from ...ops.fit import STRETCH, fit_into
     from ...ops.nms import nms
-    from ...ops.resize import to_batch
+    from ...ops.resample import resample_in_numpy
     from ...utils.prefetch import map_ahead
     from ...weights import read_weights
 
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
-    graph = graph.with_net_keys(letter_box=0)  # both forks stretch here
     dataset, _ = read_data_file(arguments.data).validation(graph)
-    engine = Engine(graph, read_weights(arguments.weights, graph), arguments.device, None)
+    engine = NumpyEngine(graph, read_weights(arguments.weights, graph), arguments.device, None)
+    canvas = np.empty((1, graph.input.height, graph.input.width, graph.input.channels), np.float32)
     proposals = correct = total = 0
     overlap = 0.0
     for index, pixels in enumerate(map_ahead(lambda path: to_pixels(path, graph.input.channels), dataset.images)):
-        rows = torch.from_numpy(engine.likely_rows(engine.run(to_batch([pixels], graph)[0]), 0, _THRESHOLD))
-        boxes = rows[nms(rows[:, :4], rows[:, OBJECTNESS], torch.zeros(len(rows), dtype=torch.long), _NMS), :4]
-        best = iou(torch.from_numpy(dataset.labels(index)[:, None, 1:]), boxes).numpy().max(1, initial=0)
+        fit_into(canvas[0], pixels, graph, STRETCH, resample_in_numpy)  # both forks stretch here
+        rows = engine.likely_rows(engine.run(canvas.transpose(0, 3, 1, 2)), 0, _THRESHOLD)
+        boxes = rows[nms(rows[:, :4], rows[:, OBJECTNESS], np.zeros(len(rows), np.int64), _NMS), :4]
+        best = iou(dataset.labels(index)[:, None, 1:], boxes).max(1, initial=0)  # for each labelled object
         proposals, total = proposals + len(boxes), total + len(best)
         correct, overlap = correct + int((best > _MIN_OVERLAP).sum()), overlap + float(best.sum())
         print(
