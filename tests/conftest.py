@@ -15,6 +15,7 @@ if not torch.cuda.is_available():  # Triton reads this when a kernel is defined
 def scratch_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DARKNET_PY_AUTO_BUILD", "0")  # or what a test runs on would depend on the tests before it
         yield
 
 
