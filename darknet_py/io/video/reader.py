@@ -18,7 +18,7 @@ from .upright import Upright
 _USUAL_RATE = Fraction(25)
 _SEGMENTED = ("hls", "dash")
 _WITHOUT_STAMPS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg makes up 25 frames a second
-_WITH_STATED_LENGTH = ("mov", "matroska", "avi", "flv")
+_WITH_STATED_LENGTH = ("mov", "matroska", "avi", "flv", "mxf")
 _LENGTH_SLACK = 0.5  # seconds
 _POLL_SECONDS = 0.002
 
