@@ -12,6 +12,7 @@ from ..utils.files import StrPath, read_lines
 MAX_MEGABYTES = 4
 MAX_LAYERS = 10_000
 _MAX_WARNINGS = 20
+_DOUBLED_COMMA = re.compile(r",\s*,")
 _COMMENT = re.compile(r"[#;]|(?<!\S)//")
 
 
@@ -38,6 +39,8 @@ class Section:
         if not (key and value):
             return [f"{self.path}:{line}: {quoted(code)} is ignored: it is not a key=value line."]
         first = self.options.setdefault(key, Option(value, line, commented))
+        if first.value == value and _DOUBLED_COMMA.search(value):
+            return [f"{self.path}:{line}: a doubled comma is read as one. Darknet would read a 0 between the two."]
         if first.value == value:
             return []
         return [

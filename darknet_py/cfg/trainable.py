@@ -15,7 +15,7 @@ _SAFE_BEFORE_DROPOUT = ("linear", "leaky", "revleaky", "relie", "relu", "ramp", 
 
 def layer_problems(graph: Graph) -> Iterator[DarknetError]:
     try:
-        _ = graph.heads and graph.classes
+        _ = graph.heads and graph.classes  # raises if the heads disagree
     except DarknetError as error:
         yield error
     if not graph.loss_layers:
@@ -30,13 +30,14 @@ def layer_problems(graph: Graph) -> Iterator[DarknetError]:
 
 def _key_problems(layer: Layer) -> Iterator[DarknetError]:
     options = layer.train_options
-    if options.learning_rate != layer.owner.train_options.learning_rate:
-        yield layer.problem(f"give it the learning_rate of layer {layer.owner.index}, whose weights it shares.")
+    for name in ("learning_rate", "dont_update", "burnin_update"):
+        if getattr(options, name) != getattr(layer.owner.train_options, name):
+            yield layer.problem(f"give it the {name} of layer {layer.owner.index}, whose weights it shares.")
     if isinstance(layer, Activated) and layer.activation.startswith("normalize_channels"):
         yield layer.problem("training with this activation is not supported. Choose another.", "activation")
     if not isinstance(layer, Head):
         return
-    _ = layer.class_map
+    _ = layer.class_map  # raises if its file is bad
     if isinstance(options, MaskedTrainOptions) and (count := len(options.counters_per_class)) not in (0, layer.classes):
         yield layer.problem(f"give {layer.classes} counts, one for each class, not {count}.", "counters_per_class")
 

@@ -44,8 +44,9 @@ def real(text: str) -> float:
 
 def list_of(read: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
     def read_list(text: str) -> tuple[T, ...]:
+        items = [item.strip() for item in text.split(",") if item.strip()]
         try:
-            return tuple(read(item.strip()) for item in text.removesuffix(",").split(","))
+            return tuple(read(item) for item in items or [text])
         except ValueError as error:
             raise ValueError(f"{error} Put one comma between the items of a list.") from None
 

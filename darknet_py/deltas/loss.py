@@ -9,10 +9,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ..cfg.graph import Graph
 from ..cfg.layers.base import Layer
+from ..cfg.layers.convolution import Convolutional
 from ..cfg.layers.dropout import Dropout, DropoutTrainOptions
 from ..cfg.layers.heads import Detection, Region
 from ..cfg.layers.softmax import Criterion
 from ..cfg.trainable import layer_problems
+from ..nn.cross_minibatch_norm import CrossMinibatchNorm
 from ..nn.layers.heads import HeightWidth
 from ..nn.network import Network
 from ..nn.wiring import Wiring
@@ -44,6 +46,11 @@ class DarknetLoss(nn.Module):
         # A head's delta is for the head's input, and a classifier's is for the layer's own output.
         targets = [layer.sources[0] if graph.heads else layer.index for layer in self._loss_layers]
         self._wiring = Wiring(_training_sources(graph), targets)
+        self.cross_minibatch_norms = []
+        for layer in network.layers:
+            if isinstance(layer.spec, Convolutional) and layer.spec.cbn:
+                layer.batch_norm = CrossMinibatchNorm(graph.training.subdivisions)
+                self.cross_minibatch_norms.append(layer.batch_norm)
 
     def forward(
         self, images: Tensor, truths: Tensor | Sequence[Tensor], seen: int | None = None, iteration: int = 0
@@ -99,11 +106,37 @@ class DarknetLoss(nn.Module):
         self.statistics.append(statistics)
         return delta, cost
 
+    def adversarial_delta(self, images: Tensor, seen: int, iteration: int) -> Tensor:
+        """For `adversarial_lr`: the delta that reaches the images when the net is told that they show nothing.
+
+        Batch norm uses its rolling statistics, and nothing in the network changes.
+        """
+        images, normalizing = images.detach().requires_grad_(), self.network.normalizing_layers()
+        try:
+            for layer in normalizing:
+                layer.eval()
+            context, outputs = self._run(images, iteration)
+        finally:
+            for layer in normalizing:
+                layer.train()
+        no_labels, net = images.new_zeros(len(images), 1, 5), (images.shape[2], images.shape[3])
+        deltas = [
+            criterion_delta(spec, x, torch.zeros_like(x))[0]
+            if isinstance(spec, Criterion)
+            else head_delta(self.network.layers[spec.index], x, no_labels, net, seen, adversarial=True).delta
+            for spec, x in zip(self._loss_layers, outputs, strict=True)
+        ]
+        surrogate_loss = self._surrogate_loss(context, outputs, deltas)
+        (gradient,) = torch.autograd.grad(surrogate_loss, images, materialize_grads=True)
+        return -gradient.nan_to_num()  # young rolling statistics can make it overflow
+
     def phase(self, seen: int, iteration: int) -> Hashable:
         """Two calls with equal phases run the same operations, so one CUDA graph serves both. None if no two do."""
         graph = self.network.graph
         options = [layer.train_options for layer in graph.layers]
-        if any(isinstance(each, DropoutTrainOptions) and each.dropblock for each in options):
+        if self.cross_minibatch_norms or any(
+            isinstance(each, DropoutTrainOptions) and each.dropblock for each in options
+        ):
             return None
         kinds = {type(head) for head in graph.heads}
         is_early = (Region in kinds and seen < PRIOR_UNTIL_SEEN, Detection in kinds and seen < RANDOM_UNTIL_SEEN)

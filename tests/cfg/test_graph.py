@@ -24,10 +24,12 @@ UNET = conv(4) + conv(4, stride=32) + section("upsample", stride=32) + section("
         (net() + conv(14) + section("Gaussian_yolo", classes=2, num=2), r"\(2 \+ 9\) x 2 = 22 channels"),
         (net() + "[convolutional", r":5: .* not a section header"),
         (net() + conv(4, activation="leeky"), r":8: activation cannot be 'leeky'.* Did you mean 'leaky'"),
+        (net() + conv(4, activation="silu"), r":8: .* runs it as relu.* activation=relu.* activation=swish"),
+        (net() + conv(4) + section("route", layers=","), r":11: layers cannot be ','"),
         (net() + conv("1e1"), r":6: filters cannot be '1e1'. Write one whole number"),
         (net() + conv(4, stride=0), r":10: stride cannot be '0'"),
         (net() + conv(4, coordconv=1), r":10: coordconv='1' changes what \[convolutional\] computes"),
-        (net() + conv(4, dontload=1), r":10: dontload='1' changes"),
+        (net() + conv(4, numload=1), r":10: numload='1' changes"),
         (net() + conv(4, groups=2), r":10: layer 0 .* must divide both the 3 input channels"),
         (net() + conv(4, pad=0, dilation=2), r":10: layer 0 .* dilate only"),
         (net() + conv(21) + yolo(), r":11: layer 1 .* = 14 channels but gets 21. Set filters=14 in"),
@@ -94,6 +96,7 @@ def test_an_asked_dialect_wins_but_drops_no_key(tmp_path):
     "keys, message",
     [
         ({"anchors": "6,8 14,10"}, "a space between two numbers is read as a comma"),
+        ({"anchors": "6,8,, ,14,10"}, ":27: a doubled comma is read as one"),
         ({"num": 1}, "mask goes past num=1"),
     ],
 )
@@ -131,9 +134,12 @@ def test_our_cfgs_fit_the_official_weights_and_are_set_to_train(name, weight_flo
 
 @needs_shared
 @pytest.mark.parametrize("ours", sorted((ROOT / "cfgs").glob("yolo*.cfg")), ids=lambda path: path.stem)
-def test_our_cfgs_have_the_official_graphs(ours):
+def test_our_cfgs_have_the_official_graphs(ours, tmp_path):
     graph = read_graph(ours)
-    official = read_graph(SHARED / "cfgs" / graph.dialect.name / ours.name)
+    text = (SHARED / "cfgs" / graph.dialect.name / ours.name).read_text()
+    if ours.stem == "yolov3-tiny":  # ours has the mask that the official weights were trained with
+        text = text.replace("mask = 0,1,2", "mask = 1,2,3")
+    official = read_graph(write_cfg(tmp_path, text))
     assert (graph.net, graph.layers) == (official.net, official.layers)
 
 

@@ -35,9 +35,12 @@ def test_every_layer_of_a_full_size_net(name, layers, cli):
 
 @needs_shared
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1"])
+@pytest.mark.filterwarnings("ignore:.*were trained with mask=1,2,3")
 def test_trained_models_find_darknets_boxes(name, cli, tmp_path):
     if name.startswith("yolo-fastest"):
         model = [SHARED / "models/yolo-fastest" / f"{name}.{suffix}" for suffix in ("cfg", "weights")]
+    elif name == "yolov3-tiny":  # Darknet's boxes were found with its own cfg, which has mask=0,1,2
+        model = [SHARED / "cfgs/pjreddie/yolov3-tiny.cfg", official_weights(name)]
     else:
         model = [ROOT / "cfgs" / f"{name}.cfg", official_weights(name)]
     expected = json.loads((SHARED / "expected" / f"{name}.json").read_text())

@@ -94,6 +94,8 @@ def test_the_moving_average_replaces_the_weights_1000_before_the_end(tmp_path):
         ("alexeyab", {"stopbackward": 6}, ["weight rolling_mean"] * 2),
         ("alexeyab", {"stopbackward": 5}, ["weight bias rolling_mean"] * 2),
         ("alexeyab", {"onlyforward": 1}, ["weight rolling_mean"] * 2),
+        ("alexeyab", {"train_only_bn": 1}, ["rolling_mean"] * 2),
+        ("alexeyab", {"dont_update": 6}, ["weight bias rolling_mean", "rolling_mean"]),
         ("pjreddie", {"onlyforward": 1}, ["weight bias rolling_mean"] * 2),
     ],
 )
@@ -108,3 +110,72 @@ def test_stopped_layers(dialect, key, changes, train):
         for i in (0, 2, 3)
     ]
     assert changed == [*changes, " ".join(arrays)]
+
+
+def stepped(optimizer, network, iterations, gradient=1.0):
+    for iteration in iterations:
+        for parameter in network.parameters():
+            parameter.grad = torch.full_like(parameter, gradient)
+        optimizer.step(iteration, 0.1, 1)
+
+
+@pytest.mark.parametrize("dialect, change", [("pjreddie", -0.1), ("alexeyab", -0.5)])
+def test_only_pjreddie_gives_adam_to_connected_layers(dialect, change, tmp_path):
+    text = net(4, 4, adam=1, decay=0) + conv(1) + section("connected", output=1)
+    network = darknet_py.load(write_cfg(tmp_path, text), dialect=dialect)
+    stepped(Optimizer(network), network, [1], gradient=5)
+    assert [layer.bias.item() for layer in network.layers] == pytest.approx([-0.1, change])
+
+
+def test_a_run_with_adam_in_its_connected_layers_resumes_exactly(tmp_path):
+    """Side files of format 1 may hold such state under alexeyab."""
+    model = write_model(tmp_path, net(4, 4, adam=1, eps=1e-6) + conv(1) + section("connected", output=1))
+    unbroken = darknet_py.load(*model, dialect="pjreddie")
+    first = Optimizer(unbroken)
+    stepped(first, unbroken, [1, 2])
+    unbroken.save_weights(model[1])
+    resumed = darknet_py.load(*model, dialect="alexeyab")
+    second = Optimizer(resumed)
+    with pytest.warns(darknet_py.DarknetWarning, match="began with Adam"):
+        second.restore(first.state())
+    stepped(first, unbroken, [3], gradient=-3)
+    stepped(second, resumed, [3], gradient=-3)
+    torch.testing.assert_close((resumed.state_dict(), second.state()), (unbroken.state_dict(), first.state()))
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_alexeyab_drops_a_nan_update_with_its_momentum(bad, tmp_path):
+    network = darknet_py.load(write_cfg(tmp_path, net(momentum=0.5, decay=0) + conv(1, 1)), dialect="alexeyab")
+    optimizer, weight = Optimizer(network), network.layers[0].weight
+    weight.data.zero_()
+    stepped(optimizer, network, [1])
+    weight.grad = torch.tensor([bad, 1, 1]).view_as(weight)
+    optimizer.step(2, 0.1, 1)
+    assert weight.flatten().tolist() == pytest.approx([-0.1, -0.25, -0.25])
+
+
+@pytest.mark.parametrize("adam", [0, 1])
+@pytest.mark.parametrize("key", [{"dont_update": 3}, {"burnin_update": 2}])
+def test_updates_that_are_put_off(key, adam, tmp_path):
+    """Darknet's array of updates keeps adding up until the first update. That also holds across a checkpoint."""
+    network = darknet_py.load(write_cfg(tmp_path, net(burn_in=2, momentum=0.5, decay=0, adam=adam) + conv(1, **key)))
+    expected = update = first = second = 0
+    state = {}
+    for iteration in range(1, 7):
+        optimizer = Optimizer(network)
+        optimizer.restore(state)
+        stepped(optimizer, network, [iteration])
+        state, update = optimizer.state(), update + 1
+        if iteration >= 4 and adam:
+            first, second, update = 0.9 * first + 0.1 * update, 0.999 * second + 0.001 * update**2, 0
+            expected -= 0.1 * first / (1 - 0.9**iteration) / math.sqrt(second / (1 - 0.999**iteration))
+        elif iteration >= 4:
+            expected, update = expected - 0.1 * update, 0.5 * update
+        assert network.layers[0].bias.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_net_that_only_gathers_statistics_still_trains(train):
+    before = darknet_py.load(*write_model(Path(), training_cfg())).state_dict()
+    train("net.weights", head={"train_only_bn": 1})
+    after = darknet_py.load("net.cfg", "backup/net_final.weights").state_dict()
+    assert all(torch.equal(before[name], after[name]) != ("rolling" in name) for name in before)

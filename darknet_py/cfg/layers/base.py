@@ -19,7 +19,15 @@ ACTIVATIONS = names("linear leaky relu logistic loggy elu selu relie ramp tanh p
     normalize_channels normalize_channels_softmax normalize_channels_softmax_maxval""",
     ALEXEYAB,
 )
-activation_name = one_of(ACTIVATIONS)
+
+
+def activation_name(text: str) -> str:
+    if text.lower() == "silu":
+        raise ValueError(
+            "Darknet does not know that name, and runs it as relu. If Darknet trained the weights from this very file, "
+            "write activation=relu. For the function that is meant, write activation=swish."
+        )
+    return one_of(ACTIVATIONS)(text)
 
 
 class Shape(NamedTuple):
@@ -66,12 +74,17 @@ class TrainOptions(TrainingSpec):
     """The training keys that any layer may have."""
 
     passive_keys = names("smooth")
-    refused_keys = names("truth dontsave") | names("dont_update burnin_update train_only_bn", ALEXEYAB)
+    refused_keys = names("truth dontsave")
 
     learning_rate: float = key(real, 1.0)  # a multiplier of the net's
     stopbackward: int = key(natural, 0)  # no gradient reaches this layer or an earlier one
     onlyforward: bool = key(flag, False)  # none passes through this layer
     clip: float = key(real, 0.0, fork=ALEXEYAB)
+    dont_update: int = key(natural, 0, fork=ALEXEYAB)  # the number of iterations without an update
+    burnin_update: int = key(natural, 0, fork=ALEXEYAB)  # the same, in multiples of burn_in
+    train_only_bn: bool = key(flag, False, fork=ALEXEYAB)  # up to this layer, only the rolling statistics change
+    dontload: bool = key(flag, False)  # the layer starts afresh, and is not read from the starting weights
+    dontloadscales: bool = key(flag, False)  # the same for its batch norm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +94,7 @@ class Layer(Spec):
     section_names: ClassVar[tuple[str, ...]]
     fork: ClassVar[Dialect | None] = None  # the only Darknet that has the section
     training_spec: ClassVar[type[TrainOptions]] = TrainOptions
-    refused_keys = names("dontload dontloadscales numload")  # they leave part of a layer at its random start
+    refused_keys = names("numload")  # it loads only some filters of a layer
 
     index: int
     shapes: Mapping[int, Shape] = field(compare=False, repr=False)  # of the image and the layers, by index

@@ -16,7 +16,7 @@ class ConvolutionalTrainOptions(TrainOptions):
     refused_keys = (
         TrainOptions.refused_keys
         | names("smooth")
-        | names("cbn assisted_excitation grad_centr reverse sway rotate stretch stretch_sway", ALEXEYAB)
+        | names("assisted_excitation grad_centr reverse sway rotate stretch stretch_sway", ALEXEYAB)
     )
 
 
