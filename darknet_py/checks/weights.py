@@ -4,17 +4,18 @@ import numpy as np
 
 from ..cfg.header import read_header
 from ..weights import read_starting_weights, read_valid_weights, require_valid
+from ..weights.format import WeightsFile
 from .cfg import Reading
 from .findings import Findings
 
 
 def check_weights(path: str, reading: Reading | None, for_training: bool, findings: Findings) -> None:
     with findings.attempt():
-        header, length = read_header(path)
+        header, _ = read_header(path)
         if reading is None:
             return
         graph, options = reading.graph, reading.graph.training
-        fits = length == 4 * graph.weight_floats
+        fits = WeightsFile.open(path, graph).fits(graph)
         if not (fits or reading.is_sound):
             findings.warning(f"{path}: it does not fit {graph.path} as that stands. Mend the cfg, and check again.")
         elif fits or not for_training:

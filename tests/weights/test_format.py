@@ -8,7 +8,7 @@ import darknet_py
 from darknet_py import DarknetError
 from darknet_py.cfg.graph import read_graph
 
-from .support import ROOT, conv, detector_cfg, net, official_weights, section, write_cfg, write_model
+from ..support import ROOT, conv, detector_cfg, net, official_weights, section, write_cfg, write_model
 
 EVERY_LAYOUT = (
     net(6, 4)

@@ -1,0 +1,79 @@
+"""Weights to start training from: whatever a file has in common with the cfg, and random numbers for the rest."""
+
+import numpy as np
+
+from ..cfg.graph import Graph
+from ..cfg.header import Header
+from ..utils.arrays import Floats
+from ..utils.files import StrPath
+from .format import Weights, WeightsFile, described
+from .initial import initial_weights
+from .matching import Ending, Match, best_match, match
+from .reading import misfit
+from .variants import Variant, loaded_arrays
+
+_FEWEST_SHARED_LAYERS = 3  # unrelated nets often begin with the same one or two
+
+
+def read_starting_weights(
+    path: StrPath, graph: Graph, random: np.random.Generator, clear: bool = False
+) -> tuple[Weights, str]:
+    """The weights, and a phrase that says what was loaded.
+
+    A file that fits exactly keeps its count of images seen, so that its run is resumed, unless `clear` is set.
+    """
+    file = WeightsFile.open(path, graph)
+    is_resumed = file.header.seen and not clear  # dontload must not discard what the run has learnt
+    if file.fits(graph) and (is_resumed or all(loaded_arrays(layer) == layer.arrays for layer in graph.layers)):
+        weights = file.read_all(graph)
+        weights.header = file.header if is_resumed else Header(graph.dialect.header_version)
+        return weights, "all layers"
+
+    best = match(file, Variant.unchanged(graph)) if file.fits(graph) else best_match(file, graph)
+    if not _is_usable(best):
+        raise misfit(file, best)
+    weights = initial_weights(graph, random)
+    for index, offset in best.found.items():
+        layer = graph.layers[index]
+        stored = file.read(best.variant.stored_arrays(layer), offset)
+        if "weight" in stored and best.variant.has_other_channels and layer is best.variant.image_layer:
+            stored["weight"] = _with_channels(stored["weight"], graph.input.channels)
+        weights.layers[index] |= {a.name: stored[a.name] for a in loaded_arrays(layer) if a.name in stored}
+    return weights, _what_was_loaded(best)
+
+
+def _is_usable(best: Match) -> bool:
+    if best.ending in (Ending.FILE_ENDS, Ending.FILE_BREAKS_OFF):
+        return best.ending is Ending.FILE_ENDS and bool(best.found)
+    weighted = sum(bool(layer.arrays) for layer in best.variant.graph.layers)
+    return len(best.found) >= min(_FEWEST_SHARED_LAYERS, weighted / 2) > 0
+
+
+def _with_channels(weight: Floats, channels: int) -> Floats:
+    """A first convolution for another kind of image, which responds to a grey image as it did before."""
+    stored = weight.shape[1]
+    if channels == 1 or stored == 1:
+        grey: Floats = weight.sum(1, keepdims=True)  # (filters, 1, size, size)
+        return np.repeat(grey / channels, channels, 1)
+    return np.pad(weight[:, :channels], ((0, 0), (0, max(0, channels - stored)), (0, 0), (0, 0)))
+
+
+def _what_was_loaded(best: Match) -> str:
+    variant, graph, missing = best.variant, best.variant.graph, best.first_missing
+    parts = [f"layers 0 to {missing.index - 1}; stopped at {described(missing)}" if missing else "all layers"]
+    if missing and best.ending is not Ending.FILE_ENDS:
+        parts[0] += ", from about where the file's net differs"
+    elif best.ending is Ending.CFG_ENDS:
+        parts.append("the file's further layers are not used")
+    found = [graph.layers[index] for index in best.found]
+    if variant.has_other_classes and (afresh := [layer for layer in found if layer in variant.class_layers]):
+        made_for, where = f"made for {variant.classes} classes", " and ".join(map(described, afresh))
+        if missing:
+            parts.append(f"{made_for}, so loading passed over {where}")
+        else:
+            parts[0] = f"{made_for}: loading stopped at {where}, which start afresh; all other layers fit"
+    if variant.has_other_channels:
+        parts.append(f"layer 0 was made for channels={variant.channels}, and is converted")
+    if skipped := [str(layer.index) for layer in found if loaded_arrays(layer) != layer.arrays]:
+        parts.append(f"but not what dontload or dontloadscales marks in layer {', '.join(skipped)}")
+    return "; ".join(parts)
