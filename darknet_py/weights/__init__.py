@@ -2,7 +2,7 @@
 
 from .format import LayerArrays, Weights, file_chunks, require_valid, write_weights
 from .initial import initial_weights
-from .reading import read_valid_weights, read_weights
+from .reading import read_first_layers, read_valid_weights, read_weights
 from .transfer import read_starting_weights
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Weights",
     "file_chunks",
     "initial_weights",
+    "read_first_layers",
     "read_starting_weights",
     "read_valid_weights",
     "read_weights",

@@ -6,7 +6,7 @@ from ..cfg.graph import Graph
 from ..cfg.layers.heads import Yolo
 from ..errors import DarknetError, warn
 from ..utils.files import StrPath
-from .format import Weights, WeightsFile, described, require_valid
+from .format import LayerArrays, Weights, WeightsFile, described, require_valid
 from .matching import Ending, Match, best_match, match
 from .variants import Variant, loaded_arrays
 
@@ -34,6 +34,20 @@ def read_valid_weights(path: StrPath, graph: Graph, allow_longer: bool = False) 
     weights = read_weights(path, graph, allow_longer)
     require_valid(path, graph, weights)
     return weights
+
+
+def read_first_layers(path: StrPath, graph: Graph, count: int) -> list[LayerArrays]:
+    """For making a backbone. The file need not fit the later layers."""
+    file = WeightsFile.open(path, graph)
+    if file.fits(graph):
+        return file.read_all(graph).layers[:count]
+    best, first = best_match(file, graph), graph.layers[:count]
+    for layer in first:
+        if layer.arrays and (layer.index not in best.found or best.variant.stored_arrays(layer) != layer.arrays):
+            raise DarknetError(
+                f"{path}: it does not hold {described(layer)}. Keep fewer layers, or use the cfg made for it."
+            )
+    return [file.read(layer.arrays, best.found.get(layer.index, 0)) for layer in first]
 
 
 def misfit(file: WeightsFile, best: Match) -> DarknetError:

@@ -14,7 +14,7 @@ import darknet_py
 from darknet_py import DarknetError, DarknetWarning
 from darknet_py.cfg.graph import read_graph
 from darknet_py.cfg.header import Header
-from darknet_py.weights import read_starting_weights, read_weights
+from darknet_py.weights import read_first_layers, read_starting_weights, read_weights
 
 from ..support import ROOT, conv, live_library, net, official_weights, section, write_cfg, write_model, yolo
 
@@ -104,6 +104,13 @@ def test_transfer_is_asked_for_and_reported(trained, tmp_path, caplog, monkeypat
         network = darknet_py.load(cfg, trained[1], transfer=True)
     assert torch.equal(network.layers[8].weight, darknet_py.load(*trained).layers[8].weight)
     assert "made for 2 classes" in caplog.text
+
+
+def test_a_backbone_is_made_only_of_layers_that_the_file_holds(trained, tmp_path):
+    graph = read_graph(write_cfg(tmp_path, cfg_text((*BODY[:4], (24, 3)))))
+    np.testing.assert_equal(read_first_layers(trained[1], graph, 4), darknet_py.load(*trained).weights().layers[:4])
+    with pytest.raises(DarknetError, match="does not hold layer 4"):
+        read_first_layers(trained[1], graph, 5)
 
 
 def test_a_net_cut_after_its_first_head_runs(trained, tmp_path):
