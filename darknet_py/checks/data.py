@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
@@ -12,10 +12,11 @@ from ..cfg.dialects import PJREDDIE
 from ..cfg.graph import Graph
 from ..cfg.layers.heads import HeadTrainOptions
 from ..data.classified import ClassifiedImages, read_classified
-from ..data.datafile import DataFile, read_data_section
+from ..data.data_keys import read_data_section
+from ..data.datafile import ClassChoice, DataFile
 from ..data.dataset import Dataset, read_dataset
 from ..errors import counted, quoted
-from ..io.names import choose_names, read_names
+from ..io.names import read_names
 from .cfg import read_past_errors
 from .findings import Findings
 
@@ -46,16 +47,21 @@ class Survey:
             yield ""
 
 
-def check_data(path: str, graph: Graph | None, classes: int | None, findings: Findings) -> Survey:
+def check_data(
+    path: str, graph: Graph | None, classes: int | None, findings: Findings, only_classes: ClassChoice | None
+) -> Survey:
     """`graph` and `classes` are None where the cfg does not tell them."""
     survey = Survey()
     with findings.attempt():
-        data = read_past_errors(DataFile, read_data_section(path), PJREDDIE, findings.error)
+        data = read_past_errors(DataFile, read_data_section(path), PJREDDIE, findings.error, only_classes=only_classes)
         keys = ("train", "valid") if data.valid != data.train else ("train",)
         if graph and not graph.heads:
             _read_classes(data, keys, graph, survey, findings)
         elif graph or not data.labels:
             _read_boxes(data, keys, graph, classes, survey, findings)
+        with findings.attempt():
+            if "valid" not in data.section.options:
+                data.refuse_misspelt_valid()
         for advice in _overlap_advice(survey):
             findings.warning(advice)
         _check_backup(data, findings)
@@ -65,37 +71,35 @@ def check_data(path: str, graph: Graph | None, classes: int | None, findings: Fi
 def _read_classes(data: DataFile, keys: tuple[str, ...], graph: Graph, survey: Survey, findings: Findings) -> None:
     for key in keys:
         with findings.attempt():
-            survey.lists[key] = dataset = read_classified(data, key, graph, findings.error)
+            survey.lists[key] = dataset = read_classified(data, key, graph, findings.faults)
             survey.names = dataset.class_labels
 
 
 def _read_boxes(
     data: DataFile, keys: tuple[str, ...], graph: Graph | None, classes: int | None, survey: Survey, findings: Findings
 ) -> None:
-    if graph and classes:
-        with findings.attempt():
-            replace(data, names_file="").require_classes(graph)  # for which wrong names are only a warning
-    if data.names_file:
-        with findings.attempt():
-            file = data.find("names")
+    sound_graph = graph if classes else None  # the net, if its class count can be trusted
+    with findings.attempt():
+        if sound_graph:
+            survey.names = data.names(sound_graph) or ()
+        elif file := data.side_file("names"):
             survey.names = read_names(file)
-            for name in (name for name, times in Counter(survey.names).items() if times > 1):
-                findings.warning(f"{file}: several classes are named {quoted(name)}. Name them apart.")
-            if graph and classes:
-                choose_names(file, classes, graph.path, graph.path)
-    is_mapped = classes and graph and any("map" in head.section.options for head in graph.heads)
+    for name in (name for name, times in Counter(survey.names).items() if times > 1):
+        findings.warning(f"{data.names_file}: several classes are named {quoted(name)}. Name them apart.")
     classes = classes or data.classes
     survey.names += tuple(map(str, range(len(survey.names), classes)))
     for key in keys:
         with findings.attempt():
-            dialect = graph.dialect if graph else PJREDDIE
-            allowed = graph.label_classes if graph and is_mapped else classes
-            survey.lists[key] = dataset = read_dataset(data.find(key), allowed, dialect, findings.error)
+            if sound_graph:
+                dataset = data.dataset(key, sound_graph, findings.faults)
+            else:
+                dataset = read_dataset(data.image_list(key), classes, PJREDDIE, findings.faults)
+            survey.lists[key] = dataset
             for advice in _box_advice(dataset, graph if key == "train" else None, survey.names[:classes]):
                 findings.warning(f"{dataset.path}: {advice}")
-    if graph and classes and data.difficult:
+    if sound_graph and data.difficult:
         with findings.attempt():
-            data.validation(graph, findings.error)
+            data.validation(sound_graph, findings.faults)
 
 
 def _box_advice(dataset: Dataset, trained: Graph | None, names: tuple[str, ...]) -> Iterator[str]:

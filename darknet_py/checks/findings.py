@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from ..data.faults import Faults
 from ..errors import DarknetError, OnError, counted
 
 MOST_ALIKE = 10
@@ -40,6 +41,13 @@ class Findings:
 
     def warning(self, problem: DarknetError | str) -> None:
         self._add("warning", str(problem))
+
+    def faults(self, faults: Faults) -> None:
+        """What a job would leave out is a warning, and what it would refuse is an error."""
+        for fault in faults.isolated:
+            self.warning(f"{fault} Jobs leave it out.")
+        for problem in (*faults.systematic, *faults.refusals):
+            self.error(str(problem))
 
     @contextmanager
     def attempt(self, on_error: OnError | None = None) -> Iterator[None]:

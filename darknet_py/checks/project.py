@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..cfg.graph import Graph
+from ..data.datafile import ClassChoice
 from ..io import kinds
 from ..io.outputs import encode_image, save
 from .cfg import Reading, check_cfg
@@ -51,6 +52,7 @@ def check_project(
     weights: str | None = None,
     *,
     dialect: str | None = None,
+    only_classes: ClassChoice | None = None,
     decode_all: bool = False,
     list_all: bool = False,
 ) -> CheckResult:
@@ -68,7 +70,7 @@ def check_project(
     survey = Survey()
     if data:
         graph = reading.graph if reading and (reading.is_sound or reading.graph.heads) else None
-        survey = check_data(data, graph, classes, findings)
+        survey = check_data(data, graph, classes, findings, only_classes)
         with findings.attempt():
             for problem in image_problems(survey.images, decode_all):
                 findings.error(problem)

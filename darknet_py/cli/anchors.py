@@ -18,13 +18,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-num_of_clusters", "--num_of_clusters", "--num", type=count(1, _MOST_ANCHORS), metavar="N", help="default: 9")
     add("-width", "--width", type=count(1), metavar="PIXELS", help="of the net's input (default: 416)")
     add("-height", "--height", type=count(1), metavar="PIXELS", help="default: 416")
+    add("--only-classes", metavar="0,2", help="use only these classes of the labels, by number or name")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from ..templates.anchors import compute_anchors
 
     anchors, fit = compute_anchors(
-        arguments.data, arguments.cfg, arguments.num_of_clusters, arguments.width, arguments.height
+        arguments.data,
+        arguments.cfg,
+        arguments.num_of_clusters,
+        arguments.width,
+        arguments.height,
+        arguments.only_classes,
     )
     print(f"anchors = {anchors}\n avg IoU = {100 * fit:.2f} % ")
     return 0

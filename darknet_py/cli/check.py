@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=count(0), default=0, metavar="N", help="for other samples")
     add("--decode", action="store_true", help="decode every image (default: the first 1,000, and any that look cut)")
     add("--all", action="store_true", help="show every finding (default: ten of each kind)")
+    add("--only-classes", metavar="0,2", help="as for train: use only these classes of the labels")
     add("--dialect", choices=DIALECTS, help="which Darknet to follow (default: told from the files)")
 
 
@@ -34,6 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.data,
         arguments.weights,
         dialect=arguments.dialect,
+        only_classes=arguments.only_classes,
         decode_all=arguments.decode,
         list_all=arguments.all,
     )

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from ..cfg.graph import Graph
 from ..cfg.layers.softmax import NO_TRUTH, Softmax
 from ..cfg.tree import Tree, read_tree
-from ..errors import DarknetError, OnError, counted, fail, quoted, warn
-from ..io.names import choose_names
+from ..errors import DarknetError, counted, quoted, warn
+from ..io.names import fit_names, read_names
 from ..utils.arrays import Floats
 from .datafile import DataFile
-from .dataset import listed_images
+from .dataset import existing_images
+from .faults import Fault, Faults, OnFaults
 from .path_labels import all_classes_each, one_class_each
 
 
@@ -56,43 +57,43 @@ class ClassifiedImages:
         return f"{self.path}: {counted(len(self), 'image')} in {present:,} of {len(self.class_labels):,} classes"
 
 
-def read_classified(data: DataFile, which: str, graph: Graph, on_error: OnError = fail) -> ClassifiedImages:
-    """`which` is "train" or "valid". An image whose class is not clear goes to `on_error`, and is left out."""
+def read_classified(data: DataFile, which: str, graph: Graph, on_faults: OnFaults = Faults.settle) -> ClassifiedImages:
+    """`which` is "train" or "valid". An image whose class is not clear is a fault, and is left out."""
     labels = read_class_labels(data, graph)
     is_training, tree = which == "train", graph.tree
     if is_training and data.tree and (not tree or read_tree(data.section, len(labels)).parents != tree.parents):
         raise DarknetError(
             f"{data.section.place('tree')}: this is not the tree of {graph.path}. Name it in the [softmax] too."
         )
-    path = data.find(which)
-    images = listed_images(path, on_error)
+    listed = data.image_list(which)
+    path, faults = listed.path, Faults(listed.path)
+    images = existing_images(listed, faults)
     output = graph.output_layer
     if isinstance(output, Softmax) and len(labels) > 1:
-        classes = _one_from_each_group(path, images, labels, 1 if tree else output.groups, tree, on_error)
+        classes = _one_from_each_group(images, labels, 1 if tree else output.groups, tree, faults)
     else:
         classes = dict(enumerate(all_classes_each(images, labels)))
     dataset = ClassifiedImages(path, [images[index] for index in classes], [*classes.values()], labels, tree)
-    if is_training and len(dataset) == len(images):
-        _check_variety(dataset, on_error)
+    if is_training and not faults.refusals:
+        _check_variety(dataset, faults)
+    on_faults(faults)
     return dataset
 
 
 def read_class_labels(data: DataFile, graph: Graph) -> tuple[str, ...]:
     """The text that marks each class in a path."""
     outputs = graph.output_layer.shape.size
-    if data.classes and data.classes != outputs:
+    file = data.find("names" if data.names_file and not data.labels else "labels")
+    labels = read_names(file)
+    # Unlike a detector's names, these decide what is learnt, so each output needs its own.
+    if len(labels) < outputs or outputs < len(labels) == data.classes:
         last = next((layer for layer in reversed(graph.layers) if layer.arrays), graph.output_layer)
         raise DarknetError(
-            f"{data.section.place('classes')}: classes={data.classes}, but the net has {outputs:,} outputs. "
+            f"{file}: {counted(len(labels), 'label')}, but the net has {outputs:,} outputs. "
             f"Make them equal: see filters= or output= in the section at {last.section.place()}."
         )
-    if not (data.labels or data.names_file):
-        raise DarknetError(
-            f"{data.section.path}: there is no labels= line. Add one that names a file with a line for each class: "
-            "the word that stands in the paths of that class's images."
-        )
-    file = data.find("labels" if data.labels else "names")
-    labels, _ = choose_names(file, outputs, graph.path, graph.path, is_classifier=True)
+    data.compare_classes(outputs, graph.path)
+    labels = fit_names(labels, outputs, file, graph.path)  # ImageNet's lists go on to 21,842
     label, times = Counter(labels).most_common(1)[0]
     if times > 1:
         line = labels.index(label, labels.index(label) + 1) + 1
@@ -102,7 +103,7 @@ def read_class_labels(data: DataFile, graph: Graph) -> tuple[str, ...]:
 
 def printed_names(data: DataFile) -> str | None:
     """The file that names the classes in results."""
-    return data.find("names") if data.names_file else data.find("labels") if data.labels else None
+    return data.side_file("names") or data.side_file("labels")
 
 
 def validation_leaves(data: DataFile) -> str | bool:
@@ -111,40 +112,37 @@ def validation_leaves(data: DataFile) -> str | bool:
 
 
 def _one_from_each_group(
-    path: str, images: list[str], labels: Sequence[str], groups: int, tree: Tree | None, on_error: OnError
+    images: list[str], labels: Sequence[str], groups: int, tree: Tree | None, faults: Faults
 ) -> dict[int, tuple[int, ...]]:
-    """By each image's index."""
+    """Each image's classes, by its index. A [softmax] with `groups` makes that many independent choices."""
     classes: dict[int, tuple[int, ...]] = dict.fromkeys(range(len(images)), ())
+    unclear = []
     size = len(labels) // groups
     for start in range(0, len(labels), size):
         choices = labels[start : start + size]
-        found = one_class_each(images, choices, tree.parents if tree else ())
-        unclear = sum(len(named) != 1 for named in found)
-        others = f" In all, {unclear:,} paths in this list are unclear." if unclear > 1 else ""
-        for index, named in enumerate(found):
+        for index, named in enumerate(one_class_each(images, choices, tree.parents if tree else ())):
             if len(named) != 1:
-                on_error(DarknetError(f"{path}: {images[index]} {_doubt(named, choices)}{others}"))
+                unclear.append(Fault(f"{faults.source}: {images[index]}", _why_unclear(named, choices)))
                 classes.pop(index, None)
             elif index in classes:
                 classes[index] += (start + named[0],)
+    faults.add(unclear, len(images) - len(classes), len(images), "paths do not name one class")
     return classes
 
 
-def _doubt(named: tuple[int, ...], labels: Sequence[str]) -> str:
+def _why_unclear(named: tuple[int, ...], labels: Sequence[str]) -> str:
     remedy = "Put it in a folder that is named after its class."
     if named:
         return f"could be {' or '.join(quoted(labels[index]) for index in named[:3])}. {remedy}"
     return f"has no class in its path, such as {' or '.join(map(quoted, labels[:2]))}. {remedy}"
 
 
-def _check_variety(dataset: ClassifiedImages, on_error: OnError) -> None:
+def _check_variety(dataset: ClassifiedImages, faults: Faults) -> None:
     if len(dataset) > 1 and len(set(dataset.classes)) == 1:
         same = " and ".join(quoted(dataset.class_labels[index]) for index in dataset.classes[0]) or "no class"
-        on_error(
-            DarknetError(
-                f"{dataset.path}: every path names {same}, so there is nothing to tell apart. "
-                "Put each image in a folder that is named after its class."
-            )
+        faults.refusals.append(
+            f"{dataset.path}: every path names {same}, so there is nothing to tell apart. "
+            "Put each image in a folder that is named after its class."
         )
     elif not dataset.tree and len(absent := np.flatnonzero(dataset.counts() == 0)):
         label = quoted(dataset.class_labels[absent[0]])

@@ -1,19 +1,33 @@
-"""Finding and reading label files."""
+"""Finding and reading label files. Each line is one object: class, centre x, centre y, width, height."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
-from ..errors import DarknetError, OnError, counted, fail, quoted
+from ..errors import DarknetError, counted, quoted
 from ..io.inputs import IMAGE_SUFFIXES
+from ..io.yaml_files import MAX_CLASSES
 from ..utils.files import read_text
+from .faults import Fault
 
-Row = tuple[float, float, float, float, float]  # class, cx, cy, w, h
+Row = tuple[float, float, float, float, float]  # class, cx, cy, w, h; the last four in fractions of the image
 MAX_MEGABYTES = 16
-MAX_CLASSES = 1_000_000  # where no cfg says how many there are
 _FARTHEST = 2  # boxes may reach outside the image, but beyond this the numbers are not fractions
 _IMAGE_FOLDER = re.compile(r"(?<![^/\\])(images|JPEGImages|raw)(?=[/\\])", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class StrayClass(Fault):
+    """A box that is in order, but for a class that the net does not have."""
+
+    class_id: int
+
+
+def find_label(image: str, beside_first: bool = True) -> str | None:
+    return next(filter(os.path.isfile, label_candidates(image, beside_first)), None)
 
 
 def label_candidates(image: str, beside_first: bool) -> Iterator[str]:
@@ -37,36 +51,66 @@ def _label_folders(working_directory: str, folder: str, beside_first: bool) -> l
     return [beside, *moved] if beside_first else [*moved, beside]
 
 
-def read_labels(path: str, classes: int | None, on_error: OnError = fail) -> list[Row]:
-    rows = []
+def _refuse(fault: Fault) -> None:
+    raise DarknetError(fault) from None
+
+
+def read_labels(
+    path: str,
+    classes: int | None,
+    on_fault: Callable[[Fault], None] = _refuse,
+    parse: Callable[[list[str]], list[Row]] | None = None,
+) -> list[Row]:
+    """`parse` turns a line's fields into rows, for files that are not quite in Darknet's form."""
+    rows, parse, limit = [], parse or parse_boxes, classes or MAX_CLASSES
     for number, line in enumerate(read_text(path, "label file", MAX_MEGABYTES).split("\n"), 1):
-        if fields := line.partition("#")[0].split():
-            try:
-                rows.append(_row(fields, classes))
-            except ValueError as error:
-                on_error(DarknetError(f"{path}:{number}: {quoted(line.strip())} {error}"))
+        if not (fields := line.partition("#")[0].split()):
+            continue
+        try:
+            boxes = parse(fields)
+        except ValueError as error:
+            on_fault(Fault(f"{path}:{number}: {quoted(line.strip())}", str(error)))
+            continue
+        for row in boxes:
+            if 0 <= row[0] < limit:
+                rows.append(row)
+            else:
+                allowed = f"from 0 to {limit - 1}, as classes={limit}" if classes else "from 0"
+                cause = f"has class {row[0]:g}. Classes count {allowed}."
+                on_fault(StrayClass(f"{path}:{number}: {quoted(line.strip())}", cause, int(row[0])))
     return rows
 
 
-def _row(fields: list[str], classes: int | None) -> Row:
+def parse_boxes(fields: list[str]) -> list[Row]:
+    """The boxes on one line. A ValueError's text says what is wrong with it."""
     try:
         class_id, x, y, width, height = map(float, fields)
     except ValueError:
-        raise ValueError(_why_not_five_numbers(fields)) from None
-    if not (class_id.is_integer() and 0 <= class_id < (classes or MAX_CLASSES)):
-        allowed = f"from 0 to {classes - 1}, as classes={classes}" if classes else "from 0"
-        raise ValueError(f"has class {class_id:g}. Classes count {allowed}.")
+        return [row for box in _untangled(fields) for row in parse_boxes(box)]
+    width, height = abs(width), abs(height)  # a box that was dragged backwards is the same box
     if not (abs(x) <= _FARTHEST and abs(y) <= _FARTHEST and width <= _FARTHEST and height <= _FARTHEST):
+        if not math.isfinite(x + y + width + height):
+            raise ValueError("has inf or nan, as from an image size of 0. Export the label again.")
         raise ValueError("is not in fractions of the image. Divide pixels by the image's width and height.")
-    if width < 0 or height < 0:
-        raise ValueError("has a negative size. Check that the corners were not swapped.")
-    return class_id, x, y, width, height
+    if not class_id.is_integer():
+        raise ValueError("does not start with a whole number. Write the class first, counting from 0.")
+    return [(class_id, x, y, width, height)]
 
 
-def _why_not_five_numbers(fields: list[str]) -> str:
-    if any("," in field or ";" in field for field in fields):
-        return "has commas or semicolons. Separate the numbers with spaces, and write decimals with a point."
-    if len(fields) == 5:
-        return "is not five numbers. Write the class as its number, from 0."
-    cause = " It looks like a polygon: export boxes instead." if len(fields) > 6 else ""
-    return f"has {counted(len(fields), 'field')}. Write five: class, centre x, centre y, width, height.{cause}"
+def _untangled(fields: list[str]) -> list[list[str]]:
+    """Five numbers for each box, from a line that has several boxes, decimal commas, or commas between the numbers."""
+    text = " ".join(fields).replace(";", " ")
+    has_decimal_commas = "." not in text and not re.search(r",(?![0-9])", text) and " " in text
+    fields = text.replace(",", "." if has_decimal_commas else " ").split()
+    # As in Darknet, a line may hold several boxes. Each starts with a whole number, which tells them from a polygon.
+    if not fields or len(fields) % 5 or not all(field.isdecimal() for field in fields[5::5]):
+        polygon = " It looks like a polygon: `darknet-py new --dataset data.yaml` makes boxes of them."
+        advice = polygon if len(fields) > 6 and len(fields) % 2 else ""
+        raise ValueError(
+            f"has {counted(len(fields), 'field')}. Write class, centre x, centre y, width, height.{advice}"
+        )
+    try:
+        list(map(float, fields))
+    except ValueError:
+        raise ValueError("is not five numbers. Write the class as its number, from 0.") from None
+    return [fields[start : start + 5] for start in range(0, len(fields), 5)]

@@ -2,99 +2,127 @@
 
 import glob
 import os
-import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
 
-from ..errors import DarknetError
-from ..utils.files import decoded, read_lines
+from ..errors import DarknetError, warn
+from .kinds import is_drawing
+from .lists import read_list
+from .paths import locate as locate
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff"),
-    *(".webp", ".avif", ".gif", ".ppm", ".pgm"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".dib", ".tif", ".tiff", ".gif", ".webp"),
+    *(
+        ".avif",
+        ".heic",
+        ".heif",
+        ".hif",
+        ".jp2",
+        ".j2k",
+        ".jpx",
+        ".tga",
+        ".pcx",
+        ".qoi",
+        ".ppm",
+        ".pgm",
+        ".pbm",
+        ".pnm",
+    ),
 )
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf", ".dav"),
     *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mjpg", ".mjpeg", ".y4m", ".h264", ".264", ".h265", ".hevc"),
 )
 LIST_SUFFIXES = (".txt", ".list", ".lst")
-MAX_LIST_MEGABYTES = 512
+# Files that often lie among images, and that nobody expects to be read as one.
+_SIDE_SUFFIXES = (
+    *LIST_SUFFIXES,
+    *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".html", ".log", ".ini", ".db", ".cache"),
+    *(
+        ".cfg",
+        ".data",
+        ".names",
+        ".labels",
+        ".weights",
+        ".state",
+        ".onnx",
+        ".pt",
+        ".py",
+        ".ipynb",
+        ".sh",
+        ".xmp",
+        ".aae",
+    ),
+)
+_MOST_NAMED = 5
 
 
-def find_images(inputs: Sequence[str]) -> list[str]:
+def find_images(inputs: Sequence[str], suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[str]:
+    """A folder or glob gives the files with these `suffixes`. A list's missing images stay, to be named later."""
     # The shell's `images/*` brings the labels along.
     labels = {f"{os.path.splitext(name)[0]}.txt" for name in inputs if name.lower().endswith(IMAGE_SUFFIXES)}
     images = []
     for name in inputs:
         if name in labels:
             continue
-        found = list(_expand(name))
+        found = _expand(name if os.path.exists(name) else os.path.expanduser(name), suffixes)
         if not found:
             raise DarknetError(
-                f"{name}: holds no images. Give an image, a folder or glob of {', '.join(IMAGE_SUFFIXES)} files, "
+                f"{name}: holds no images. Give an image, a folder or glob of images such as .jpg or .png, "
                 "or a .txt file with one path on each line."
             )
         images += found
     return images
 
 
+def images_among(paths: Iterable[str], source: str, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[str]:
+    """Sorted, and without our own drawings. One warning names the files that are left out but might be images."""
+    images, skipped = [], []
+    for path in sorted(paths):
+        if path.lower().endswith(suffixes):
+            if not is_drawing(path):
+                images.append(path)
+        elif not path.lower().endswith(_SIDE_SUFFIXES) and not is_drawing(path):
+            skipped.append(path)
+    if skipped:
+        warn(f"{source}: left out, as they are not images of a known kind: {_first_few(skipped)}.")
+    return images
+
+
+def _expand(name: str, suffixes: tuple[str, ...]) -> list[str]:
+    if os.path.isdir(name):
+        _, subfolders, files = next(os.walk(name), ("", [], []))
+        inner = (os.path.join(name, each) for each in sorted(subfolders) if not each.startswith("."))
+        if unread := [folder for folder in inner if _holds_any(folder, suffixes)]:
+            warn(f"{name}: its subfolders are not read: {_first_few(unread)}. For them too, give '{name}/**'.")
+        return images_among((os.path.join(name, each) for each in files if not each.startswith(".")), name, suffixes)
+    if os.path.exists(name):
+        return _listed(name) if name.lower().endswith(LIST_SUFFIXES) else [name]
+    if glob.escape(name) != name:
+        return images_among(
+            (path for path in glob.iglob(name, recursive=True) if not os.path.isdir(path)), name, suffixes
+        )
+    raise DarknetError(f"{name}: there is no such file or folder. Check the path.")
+
+
+def _listed(path: str) -> list[str]:
+    listed = read_list(path)
+    if not any("://" in entry.written for entry in listed.entries):
+        listed.require_some()
+    # A missing line is taken from the list's base too, or it might be found in the working directory after all.
+    return [found or (line if "://" in line else os.path.join(listed.base, line)) for _, line, found in listed.entries]
+
+
+def _holds_any(folder: str, suffixes: tuple[str, ...]) -> bool:
+    paths = glob.iglob(os.path.join(glob.escape(folder), "*"))
+    first = next((path for path in paths if path.lower().endswith(suffixes)), None)
+    return first is not None and not is_drawing(first)
+
+
+def _first_few(paths: list[str]) -> str:
+    rest = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + rest
+
+
 def spellings(written: str) -> tuple[str, str]:
-    """A path without the quotes that Windows copies: as it stands, and with forward slashes."""
     bare = written.strip('"')
     return bare, bare.replace("\\", "/")
-
-
-def locate(written: str, named_in: str) -> str | None:
-    """A relative path counts from the working directory, as in Darknet, or else from the file that names it."""
-    return next(filter(os.path.exists, _places(written, os.path.dirname(named_in))), None)
-
-
-def list_entries(path: str) -> Iterator[tuple[int, str, str | None]]:
-    """Each line's number, its path as written, and where that was found."""
-    for number, line in enumerate(read_lines(path, "list of images", MAX_LIST_MEGABYTES), 1):
-        found = locate(line, path) if line else None
-        if found or (line and not line.startswith("#")):
-            yield number, decoded(line, path, number), found
-
-
-def read_list(path: str) -> list[str]:
-    """Missing images stay in it, to be named in their turn."""
-    entries = list(list_entries(path))
-    if entries and not any(found for _, _, found in entries):
-        raise nothing_found(path, entries[0][1])
-    return [found or written for _, written, found in entries]
-
-
-def nothing_found(path: str, first_line: str) -> DarknetError:
-    return DarknetError(
-        f"{path}: none of its lines is an existing image, such as {first_line[:200]!r}. "
-        "Write one path on each line, absolute or relative to this file."
-    )
-
-
-def _places(written: str, home: str) -> Iterator[str]:
-    """The likeliest first. Windows and macOS overlook an extension's case, and macOS how an accent is encoded."""
-    bare, forward = spellings(written)
-    for folder in ("", home):
-        for spelling in dict.fromkeys((bare, forward)):
-            yield os.path.join(folder, spelling)
-    stem, suffix = os.path.splitext(os.path.expanduser(forward))
-    accented = (unicodedata.normalize(form, stem) for form in ("NFC", "NFD"))
-    for folder, start, end in product(("", home), dict.fromkeys(accented), (suffix, suffix.lower(), suffix.upper())):
-        yield os.path.join(folder, start + end)
-
-
-def _expand(name: str) -> Iterator[str]:
-    if os.path.isdir(name):
-        yield from _images_matching(os.path.join(glob.escape(name), "*"))
-    elif os.path.exists(name):
-        yield from read_list(name) if name.lower().endswith(LIST_SUFFIXES) else [name]
-    elif glob.escape(name) != name:
-        yield from _images_matching(name)
-    else:
-        raise DarknetError(f"{name}: there is no such file or folder. Check the path.")
-
-
-def _images_matching(pattern: str) -> list[str]:
-    matches = glob.iglob(pattern, recursive=True)
-    return sorted(path for path in matches if path.lower().endswith(IMAGE_SUFFIXES) and not os.path.isdir(path))

@@ -1,14 +1,21 @@
-"""Class names: from the user, from beside the model, or the usual ones."""
+"""Class names: from the user, from beside the model, or the usual ones.
+
+Names only label the results, so a flaw in them never stops a job: a class without a usable name shows as its number.
+"""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import DarknetError, warn
-from ..utils.files import StrPath, read_entries, read_lines
+from ..errors import DarknetError, counted, warn
+from ..utils.files import UNDECODABLE, StrPath, read_lines
+from .yaml_files import YAML_SUFFIXES, read_yaml, yaml_names
 
 MAX_MEGABYTES = 16
+_NOT_NAMES_SUFFIXES = (".json", ".xml", ".cfg", ".data")  # their lines would pass for names
+_HOW_TO_CHOOSE = "Choose the file with --names, or in Python with names=."
 
 # In Darknet's spelling.
 _COCO = """person, bicycle, car, motorbike, aeroplane, bus, train, truck, boat, traffic light, fire hydrant, stop sign,
@@ -37,44 +44,65 @@ def choose_names(
         names, origin = read_names(source), str(source)
     else:
         names, origin = tuple(map(str, source)), "the given list"
-    needed = f"{classes} outputs" if is_classifier else f"classes={classes}"
-    if is_classifier and len(names) > classes:  # ImageNet's lists go on to 21,842
-        warn(f"{origin}: {len(names)} names, but {cfg} has {needed}. As in Darknet, the first ones count.")
-        return names[:classes], origin
+    return fit_names(names, classes, origin, cfg), origin
+
+
+def fit_names(names: Sequence[str], classes: int, origin: str, cfg: StrPath) -> tuple[str, ...]:
+    """Exactly one for each class."""
     if len(names) != classes:
-        raise DarknetError(
-            f"{origin}: {len(names)} names, but {cfg} has {needed}. Give one name a line for each class."
+        result = "As in Darknet, the first ones count" if len(names) > classes else "The rest show as numbers"
+        warn(
+            f"{origin}: {counted(len(names), 'name')}, but {cfg} has {counted(classes, 'class', 'classes')}. {result}."
         )
-    return names, origin
+    return (*names[:classes], *map(str, range(len(names), classes)))
 
 
 def read_names(path: StrPath) -> tuple[str, ...]:
-    lines = _trimmed(read_entries(path, "names file", MAX_MEGABYTES))
-    if "" in lines:
-        warn(f"{path}:{lines.index('') + 1}: as in Darknet, a blank line counts as a class. It is named by its number.")
-    return tuple(line or str(index) for index, line in enumerate(lines))
+    """From a file with one name on each line, or from a data.yaml."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _NOT_NAMES_SUFFIXES:
+        raise DarknetError(f"{path}: a {suffix} file is not a names file. Give one that has one name on each line.")
+    is_yaml = suffix in YAML_SUFFIXES
+    names = yaml_names(read_yaml(path), path) if is_yaml else _lines(path)
+    if "" in names and not is_yaml:
+        warn(f"{path}:{names.index('') + 1}: as in Darknet, a blank line counts as a class. It is named by its number.")
+    if unreadable := [index for index, name in enumerate(names) if UNDECODABLE in name]:
+        place = path if is_yaml else f"{path}:{unreadable[0] + 1}"
+        count = counted(len(unreadable), "name is", "names are")
+        warn(f"{place}: {count} in a legacy encoding, so the class number is shown. Save the file as UTF-8.")
+    return tuple(name if name and UNDECODABLE not in name else str(index) for index, name in enumerate(names))
 
 
-def _trimmed(lines: list[str]) -> list[str]:
+def _lines(path: StrPath) -> list[str]:
+    lines = read_lines(path, "names file", MAX_MEGABYTES)
     while lines and not lines[-1]:
         lines.pop()
     return lines
 
 
 def _file_beside(classes: int, cfg: Path, weights: Path) -> Path | None:
+    """A .names file with one line for each class. One that is named like the model wins."""
     fitting: dict[Path, tuple[str, ...]] = {}
     for folder in dict.fromkeys((weights.parent, cfg.parent)):
         for path in sorted(folder.glob("*.[nN][aA][mM][eE][sS]")):
-            is_ours = weights.stem.startswith(path.stem) or cfg.stem.startswith(path.stem)
-            if path.with_suffix(".weights").exists() and not is_ours:  # it belongs to that model
+            if path.with_suffix(".weights").exists() and not _is_named_like(path, cfg, weights):  # another model's
                 continue
             with suppress(DarknetError):  # nobody asked for this file
-                lines = _trimmed(read_lines(path, "names file", MAX_MEGABYTES))
-                if len(lines) == classes:
+                if len(lines := _lines(path)) == classes:
                     fitting[path] = tuple(lines)
             if path not in fitting and path.stem in (weights.stem, cfg.stem):
                 warn(f"{path}: not used, as it does not have {classes} lines, one for each class of {cfg}.")
     namesakes = [path for path in fitting if path.stem in (weights.stem, cfg.stem)]
-    if not namesakes and len(set(fitting.values())) > 1:
-        raise DarknetError(f"{', '.join(map(str, fitting))}: each could name the classes. Choose one with --names.")
-    return next(iter(namesakes or fitting), None)
+    related = [path for path in fitting if _is_named_like(path, cfg, weights)]
+    candidates = namesakes[:1] or related or list(fitting)
+    if len({fitting[path] for path in candidates}) > 1:
+        warn(f"{', '.join(map(str, candidates))}: each could name the classes, so none is used. {_HOW_TO_CHOOSE}")
+        return None
+    if candidates and not related and fitting[candidates[0]] not in USUAL_NAMES.values():
+        warn(f"{candidates[0]} names the classes, only because it lies beside the model and fits. {_HOW_TO_CHOOSE}")
+    return next(iter(candidates), None)
+
+
+def _is_named_like(names: Path, *model: Path) -> bool:
+    """As obj.names is like yolov4-obj.cfg and obj_best.weights."""
+    return any(re.search(rf"(?<![^\W_]){re.escape(names.stem)}(?![^\W_])", path.stem) for path in model)

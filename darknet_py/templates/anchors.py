@@ -8,11 +8,10 @@ import logging
 
 import numpy as np
 
-from ..cfg.dialects import ALEXEYAB
 from ..cfg.graph import Graph, read_graph
 from ..cfg.layers.heads import AnchoredHead, Region
-from ..data.datafile import read_data_file
-from ..data.dataset import Dataset, read_dataset
+from ..data.datafile import ClassChoice, read_data_file
+from ..data.dataset import Dataset
 from ..errors import DarknetError, warn
 from ..io.images import upright_size
 from ..ops.boxes import shape_iou
@@ -27,7 +26,12 @@ _notes = logging.getLogger(__name__)
 
 
 def compute_anchors(
-    data: str, cfg: str | None = None, count: int | None = None, width: int | None = None, height: int | None = None
+    data: str,
+    cfg: str | None = None,
+    count: int | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    only_classes: ClassChoice | None = None,
 ) -> tuple[str, float]:
     """`fit_anchors` for a .data file's training list. What is not given comes from the cfg, or else is YOLOv3's."""
     graph = read_graph(cfg) if cfg else None
@@ -37,9 +41,7 @@ def compute_anchors(
             reason = "YOLOv1 has no anchors" if graph.heads else "this net finds no boxes, so it has no anchors"
             raise head.problem(f"{reason}. Give another cfg, or none.")
         count, width, height = count or head.num, width or graph.net.width, height or graph.net.height
-    dataset = read_dataset(
-        read_data_file(data).find("train"), graph.classes if graph else None, graph.dialect if graph else ALEXEYAB
-    )
+    dataset = read_data_file(data, only_classes).dataset("train", graph)
     _notes.info(dataset.summary)
     return fit_anchors(dataset, count or _USUAL_COUNT, width or _USUAL_SIZE, height or _USUAL_SIZE, graph)
 

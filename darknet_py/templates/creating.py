@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..cfg.graph import Graph, read_graph
 from ..data.dataset import Dataset, with_labels
+from ..data.faults import Faults
 from ..errors import DarknetError, counted, printable
 from . import adapting, sources
 from .anchors import fit_anchors
@@ -41,7 +42,9 @@ def create_project(
         ("train", "valid"), sources.split_images(pictures, valid) if pictures else (), strict=False
     ):
         if images:
-            lists[f"{part}.txt"] = with_labels(f"{pictures} ({part})", images, len(names or ()), graph.dialect)
+            faults = Faults(f"{pictures} ({part})")
+            lists[f"{part}.txt"] = with_labels(images, len(names or ()), graph.dialect, faults)
+            faults.settle()
             _notes.info(lists[f"{part}.txt"].summary)
     highest = max((int(dataset.rows[:, 0].max(initial=0)) for dataset in lists.values()), default=0)
     names = names or tuple(map(str, range(highest + 1)))

@@ -7,10 +7,10 @@ import sysconfig
 from pathlib import Path
 
 from ..data.dataset import listed_images
-from ..data.labels import MAX_CLASSES
 from ..errors import DarknetError, did_you_mean
 from ..io.inputs import LIST_SUFFIXES, find_images
 from ..io.names import read_names
+from ..io.yaml_files import MAX_CLASSES
 from ..zoo.catalog import ZOO
 
 _SHIPPED_CFGS = (Path(__file__).parents[2] / "cfgs", Path(sysconfig.get_path("data"), "share", "darknet_py"))

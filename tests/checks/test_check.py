@@ -99,17 +99,16 @@ def test_every_files_errors_at_once(project, cli):
     write({"images/a.txt": "5 .5 .5 .1 .1\n0 .5 .5 .1 .1\n0 40 40 9 9", "images/b.txt": bytes(9)})
     replace_in("list.txt", "images/c.png", "images/c.jpg")
     status, out, _ = cli(*COMMANDS["check"])
-    assert status == 1 and out.endswith("12 errors, 0 warnings\n")
-    assert set(found(out)) == {
-        *("net.cfg:6", "net.weights", "obj.names", "list.txt:3", "images/d.png"),
-        *(f"obj.data:{line}" for line in (1, 3, 5, 6)),
-        *(str(Path("images", place).absolute()) for place in ("a.txt:1", "a.txt:3", "b.txt")),
-    }
+    labels = [str(Path("images", place).absolute()) for place in ("a.txt:1", "a.txt:3", "b.txt")]
+    errors = {"net.cfg:6", "net.weights", "list.txt", "images/d.png", *labels, *(f"obj.data:{n}" for n in (3, 5, 6))}
+    assert status == 1 and set(found(out)) == errors
+    assert set(found(out, "warning")) == {"obj.data:1", "obj.names", "list.txt:3"}
 
 
 def test_the_data_is_checked_without_a_cfg(project, cli):
     write({"net.cfg": "<html>", "images/a.txt": "2 .5 .5 .1 .1"})
-    assert [Path(place).name for place in found(cli(*COMMANDS["check"])[1])] == ["net.cfg:1", "a.txt:1"]
+    out = cli(*COMMANDS["check"])[1]
+    assert [Path(place).name for place in found(out) + found(out, "warning")] == ["net.cfg:1", "a.txt:1"]
 
 
 def test_advice_on_a_data_set(project, cli):
@@ -127,8 +126,8 @@ def test_advice_on_a_data_set(project, cli):
 def test_findings_that_are_alike_are_counted(project, cli):
     write({"images/a.txt": "".join(f"0 {x} 40 9 9\n" for x in range(3, 503)) + "0,1"})
     out = cli(*COMMANDS["check"])[1]
-    assert len(found(out)) == 11 and "note: 490 more like this" in out and "501 errors" in out
-    assert len(found(cli(*COMMANDS["check"], "--all")[1])) == 501
+    assert len(found(out, "warning")) == 11 and "note: 490 more like this" in out and "501 warnings" in out
+    assert len(found(cli(*COMMANDS["check"], "--all")[1], "warning")) == 501
 
 
 def test_weights_for_other_classes_will_do_for_training(project, cli):
@@ -171,5 +170,5 @@ def test_a_classifiers_data_set(project, cli):
     listed = ["cat/1.png", "cat/2.png", "dog/1.png", "other/1.png", "other/2.png"]
     write(dict.fromkeys(listed, Path(IMAGES[0]).read_bytes()) | {"list.txt": "\n".join(listed)})
     status, out, err = cli("check", "net.cfg", "--data", "obj.data", "--sheet", "sheet.jpg")
-    assert status == 1 and out.count("has no class in its path") == 2 and "Saved sheet.jpg" in err
+    assert status == 1 and out.count("error: other/") == 2 and "Saved sheet.jpg" in err
     assert re.search(r"\n +0 +2  cat\n +1 +1  dog\n", out)

@@ -61,11 +61,10 @@ def test_labels_as_people_save_them(saved, files):
     [
         ("2 .5 .5 .1 .1", "from 0 to 1"),
         ("0 120 80 30 30", "Divide pixels"),
-        ("0 0,5 0,5 0,1 0,1", "with a point"),
+        ("0 .5 .5 .1 .1 .9", "6 fields"),
         ("0 .1 .1 .2 .1 .2 .2", "polygon"),
         ("dog .5 .5 .1 .1", "as its number"),
-        ("0 .5 .5 -.1 .1", "negative"),
-        ("0 nan .5 .1 .1", "fractions"),
+        ("0 nan .5 .1 .1", "inf or nan"),
     ],
 )
 def test_bad_labels_name_the_line_and_the_cause(line, cause, files):
@@ -75,11 +74,14 @@ def test_bad_labels_name_the_line_and_the_cause(line, cause, files):
 
 
 def test_missing_things(files):
-    files({"a.jpg": "", "b.jpg": "", "list.txt": "a.jpg\nb.jpg", "typo.txt": "a.jpg\nc.jpg"})
+    files({"a.jpg": "", "b.jpg": "", "list.txt": "a.jpg\nb.jpg", "typo.txt": "a.jpg\nc.jpg\nd.jpg"})
     with pytest.raises(DarknetError, match=r"no image has a label file.*a\.txt"):
         read_dataset("list.txt", 2, PJREDDIE)
     with pytest.raises(DarknetError, match=r"typo\.txt:2: 'c\.jpg' does not exist"):
         read_dataset("typo.txt", 2, PJREDDIE)
+    files({"a.xml": ""})
+    with pytest.raises(DarknetError, match=r"a\.xml is another format"):
+        read_dataset("list.txt", 2, PJREDDIE)
     files({"b.txt": ROW})
     with pytest.warns(DarknetWarning, match="1 image without a label file"):
         assert np.diff(read_dataset("list.txt", 2, PJREDDIE).starts).tolist() == [0, 1]

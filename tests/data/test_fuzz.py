@@ -77,7 +77,10 @@ def test_cfgs(cli):
 def read_everything():
     data = read_data_file("obj.data")
     assert data.backup_folder() and (not data.names_file or all(read_names(data.find("names"))))
-    assert np.isfinite(read_dataset(data.find("train"), 2, PJREDDIE).rows).all()
+    found = []
+    assert np.isfinite(read_dataset(data.find("train"), 2, PJREDDIE, found.append).rows).all()
+    if found[0].isolated or found[0].refusals:
+        raise DarknetError("it has faults, which `check` must report")
 
 
 def read_both_ways():

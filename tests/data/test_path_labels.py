@@ -93,13 +93,13 @@ def test_smoothing_shares_a_little_among_the_other_classes():
 @pytest.mark.parametrize(
     "paths, labels, options, message",
     [
-        (["cat.png", "dog.png", "emu.png"], ["cat", "dog"], {}, "train.list: emu.png has no class"),
-        (["cat.png", "dog.png", "cat_dog.png"], ["cat", "dog"], {}, "cat_dog.png could be 'cat' or 'dog'"),
+        (["cat.png", "emu.png", "yak.png"], ["cat", "dog"], {}, "train.list: emu.png has no class"),
+        (["cat.png", "cat_dog.png", "dog_cat.png"], ["cat", "dog"], {}, "cat_dog.png could be 'cat' or 'dog'"),
         (["vacation/1.png", "vacation/2.png"], ["cat", "dog"], {}, "every path names 'cat'"),
         (["cat.png"], ["cat", "dog"], {"keys": {"tree": "labels.list"}}, "net.data:5: this is not the tree"),
         (["cat.png"], ["cat", "dog", "cat"], {}, "labels.list:3: 'cat' is also"),
-        (["cat.png"], ["cat", "dog"], {"outputs": 5}, "net.data:1: classes=2, but the net has 5 outputs"),
-        (["cat.png"], ["cat", "dog"], {"outputs": 5, "keys": {"classes": 5}}, "labels.list: 2 names"),
+        (["cat.png"], ["cat", "dog"], {"outputs": 5}, "labels.list: 2 labels, but the net has 5 outputs"),
+        (["cat.png"], ["cat", "dog"], {"outputs": 1}, "labels.list: 2 labels"),
     ],
 )
 def test_unclear_data_is_explained(paths, labels, options, message):
@@ -107,10 +107,14 @@ def test_unclear_data_is_explained(paths, labels, options, message):
         read(paths, labels, **options)
 
 
-def test_every_unclear_path_can_be_listed():
-    problems = []
-    dataset = read(["cat.png", "emu.png", "dog.png", "yak.png"], ["cat", "dog"], on_error=problems.append)
-    assert dataset.images == ["cat.png", "dog.png"] and len(problems) == 2 and "2 paths" in str(problems[0])
+def test_an_isolated_unclear_path_is_left_out():
+    with pytest.warns(DarknetWarning, match=r"emu\.png has no class"):
+        assert read(["cat.png", "emu.png", "dog.png"], ["cat", "dog"]).images == ["cat.png", "dog.png"]
+
+
+def test_a_stale_class_count_only_warns():
+    with pytest.warns(DarknetWarning, match="classes=7, but"):
+        assert len(read(["cat.png", "dog.png"], ["cat", "dog"], keys={"classes": 7})) == 2
 
 
 def test_a_class_without_images_is_reported():

@@ -1,7 +1,7 @@
 import pytest
 
-from darknet_py import DarknetError, DarknetWarning
-from darknet_py.io.names import choose_names
+from darknet_py import DarknetWarning
+from darknet_py.io.names import choose_names, read_names
 
 
 @pytest.fixture
@@ -22,9 +22,11 @@ def test_without_a_file(choose):
 
 
 def test_the_file_that_fits(choose):
-    assert choose(2, junk=bytes(9), other="a\nb\nc\n", obj="cat\ndog\n\n\n")[0] == ("cat", "dog")
-    with pytest.raises(DarknetError, match=r"obj.names, .*pets.names: .* --names"):
-        choose(2, pets="x\ny")
+    with pytest.warns(DarknetWarning, match=r"obj\.names names the classes, only because"):
+        assert choose(2, junk=bytes(9), other="a\nb\nc\n", obj="cat\ndog\n\n\n")[0] == ("cat", "dog")
+    with pytest.warns(DarknetWarning, match=r"obj.names, .*pets.names: .* --names"):
+        assert choose(2, pets="x\ny")[0] == ("0", "1")
+    assert choose(2, best="u\nv")[0] == ("u", "v")
     assert choose(2, net="p\nq")[0] == ("p", "q")
     assert choose(2, "pets")[0] == ("x", "y")
 
@@ -49,7 +51,16 @@ def test_a_blank_line_keeps_its_index(choose):
         assert choose(3, "a", a="x\n\nz")[0] == ("x", "1", "z")
 
 
-@pytest.mark.parametrize("content, message", [("x\n", "1 names, but .* classes=2"), (b"x\ncaf\xe9", ":2: .* UTF-8")])
-def test_bad_files(content, message, choose):
-    with pytest.raises(DarknetError, match=message):
-        choose(2, "a", a=content)
+@pytest.mark.parametrize(
+    "content, names, message",
+    [("x\n", "x1", "1 name, but .* 2 classes"), ("x\ny\nz", "xy", "3 names"), (b"x\ncaf\xe9", "x1", ":2: .* UTF-8")],
+)
+def test_flawed_files_still_name_each_class(content, names, message, choose):
+    with pytest.warns(DarknetWarning, match=message):
+        assert choose(2, "a", a=content)[0] == tuple(names)
+
+
+@pytest.mark.parametrize("names", ["[no, '010', 2]", "\n  - no\n  - 010\n  - 2", "\n  1: 010\n  0: no\n  2:"])
+def test_a_data_yaml_gives_its_names(names, tmp_path):
+    (tmp_path / "data.yaml").write_text(f"train: images\nnames: {names}")
+    assert read_names(tmp_path / "data.yaml") == ("no", "010", "2")
