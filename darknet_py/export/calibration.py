@@ -13,30 +13,22 @@ from ..errors import DarknetError, counted, warn
 from ..io.images import ImageLike, to_pixels
 from ..io.inputs import find_images
 from ..ops.boxes import iou
-from ..ops.resize import to_batch, usual_fit
+from ..ops.fit import usual_fit
+from ..ops.resize import to_batch
 from ..utils.arrays import Floats
 from ..utils.files import StrPath, reading
 from ..utils.prefetch import map_ahead
-from .suppression import Suppression
+from .settings import require_int8_with_calibration as require_int8_with_calibration
+from .suppression import expected_rows
 
 CalibrationImages = StrPath | Sequence[ImageLike]
 Dense = Callable[[Tensor], Sequence[Tensor]]  # from images to all boxes and scores, or to the one output
 
 MAX_IMAGES = 100
 _HELD_OUT_EVERY = 5
-_THRESHOLD, _NMS_OVERLAP, _SAME_BOX = 0.25, 0.45, 0.5
+_THRESHOLD, _IOU_THRESHOLD, _SAME_BOX = 0.25, 0.45, 0.5
 _MOST_BOXES = 1000  # of an image, since every pair is compared
 _POOR = 0.7
-
-
-def require_int8_with_calibration(precision: str, is_calibrated: bool) -> None:
-    if precision == "int8" and not is_calibrated:
-        raise DarknetError(
-            "int8 needs images like those that the net will see. Give a folder of 20 or more with "
-            "--calibration, or in Python with calibration=."
-        )
-    if is_calibrated and precision != "int8":
-        raise DarknetError(f"Calibration is for int8, but the precision is {precision}. Choose int8, or drop it.")
 
 
 class Calibration:
@@ -88,8 +80,8 @@ class Calibration:
 
 def _compare_boxes(fp32: Sequence[Tensor], int8: Sequence[Tensor]) -> tuple[Tensor, int]:
     """For each of FP32's boxes, how far its score moved, or NaN if it is lost. And the number of new boxes."""
-    suppression = Suppression(_THRESHOLD, _NMS_OVERLAP, None)
-    old, new = (suppression.expected(*outputs[:2])[:_MOST_BOXES] for outputs in (fp32, int8))
+    rows = (expected_rows(each[0].numpy(), each[1].numpy(), _THRESHOLD, _IOU_THRESHOLD, None) for each in (fp32, int8))
+    old, new = (torch.from_numpy(each[:_MOST_BOXES]) for each in rows)
     if not (len(old) and len(new)):
         return torch.full((len(old),), torch.nan), len(new)
     overlaps = iou(old[:, None, 3:], new[:, 3:]) * (old[:, None, 1] == new[:, 1])

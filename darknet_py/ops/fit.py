@@ -33,7 +33,7 @@ class Span(NamedTuple):
     def margin(self) -> Any:
         """Where the scaled image starts in the input: after a letterbox's grey, or below 0 for a crop."""
         spare = self.side - self.scaled
-        return (spare + (spare < 0)) // 2  # rounded towards 0, as in C
+        return spare.clip(min=0) // 2 - (-spare).clip(min=0) // 2  # rounded towards 0, as in C
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ def scaled_size(width: Any, height: Any, net: Shape, fit: str) -> tuple[Any, Any
     """The width and height to which the whole image is scaled."""
     xp = array_namespace(width)
     if fit == STRETCH:
-        return xp.full_like(width, net.width)[()], xp.full_like(height, net.height)[()]
+        return 0 * width + net.width, 0 * height + net.height  # of the type that was given
     if fit == CROP:  # Darknet makes the shorter side the net's width, whichever side it is
         shorter = xp.minimum(width, height)
         return width * net.width // shorter, height * net.width // shorter

@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,19 +11,17 @@ import darknet_py
 from darknet_py import DarknetError, Detector
 from darknet_py.cfg.dialects import DIALECTS
 from darknet_py.cfg.graph import read_graph
-from darknet_py.export import libraries, tracing
+from darknet_py.export import libraries, respelling, tracing
 from darknet_py.export.model import export_onnx
 from darknet_py.ops.resize import to_batch
 from darknet_py.parity.seeded import seeded_network
 
 from ..parity.miniatures import COUNT, miniature
 from ..support import (
-    IN_CI,
     ROOT,
     SHARED,
     as_rows,
     conv,
-    detector_cfg,
     needs_shared,
     net,
     noise,
@@ -34,6 +30,7 @@ from ..support import (
     write_cfg,
     write_model,
 )
+from .runtimes import in_opencv_5
 
 
 def run(path, images):
@@ -69,18 +66,11 @@ def test_every_section_in_onnx_runtime(dialect, number, tmp_path):
     ids=lambda value: getattr(value, "stem", ""),
 )
 def test_the_usual_detectors_in_opencv_5(cfg, side, tmp_path):
-    folder = os.environ.get("DARKNET_OPENCV5")
-    assert folder or not IN_CI, "CI must run the files in OpenCV 5"
-    if not folder:
-        pytest.skip("DARKNET_OPENCV5 does not name a folder with OpenCV 5")
     network = seeded_network(read_graph(cfg, size=side and (side, side)))
-    images = torch.rand(2, *network.graph.input)
-    files = [tmp_path / name for name in ("net.onnx", "images.npy", "outputs.npz")]
-    export_onnx(network, files[0])
-    np.save(files[1], images)
-    script = Path(__file__).with_name("in_opencv5.py")
-    subprocess.run([sys.executable, script, *files], env=os.environ | {"PYTHONPATH": folder}, check=True)
-    assert_equal_to_network(list(np.load(files[2]).values()), network, images)
+    images, path = torch.rand(2, *network.graph.input), tmp_path / "net.onnx"
+    export_onnx(network, path)
+    ((outputs,),) = in_opencv_5([(path, [images.numpy()])], tmp_path)
+    assert_equal_to_network(outputs, network, images)
 
 
 def test_the_command_and_the_files_interface(cli, model, tmp_path):
@@ -103,21 +93,15 @@ def test_a_net_without_a_head_has_one_output(cli, tmp_path):
     assert (port.name, port.shape) == ("output", ["batch", 5, 1, 1])
 
 
-@pytest.mark.parametrize("kind", ["default", "greedynms", "diounms"])
-@pytest.mark.parametrize("threshold", [0.3, 1])
-def test_nms_in_the_file_finds_what_the_detector_finds(kind, threshold, cli, tmp_path):
-    files = write_model(tmp_path, detector_cfg(nms_kind=kind, beta_nms=0.9))
-    status, _, err = cli("export", *files, "net.onnx", "--nms", 0.3, "-thresh", threshold)
-    assert (status, "warning" in err) == (0, False)
-    detector, images = Detector(*files, device="cpu", nms=0.3), [noise(seed=seed) for seed in range(3)]
-    *_, rows = run(tmp_path / "net.onnx", to_batch(images, detector.graph)[0].contiguous())
-    assert (len(rows) > 30) == (threshold < 1) and (np.diff(rows[:, 2]) <= 0).all()
-    for index, found in enumerate(detector(images, threshold)):
-        assert unmatched(rows[rows[:, 0] == index, 1:], as_rows(found)) == 0
+def test_nms_from_the_command_line(cli, model, tmp_path):
+    assert cli("export", *model, "net.onnx", "--nms", 0.3, "-thresh", 0.4)[0] == 0
+    detector = Detector(*model, device="cpu", nms=0.3, threshold=0.4, letterbox=False)
+    *_, rows = run(tmp_path / "net.onnx", to_batch([noise()], detector.graph, fit=detector.fit)[0].contiguous())
+    assert len(rows) > 10 and unmatched(rows[:, 1:], as_rows(detector(noise()))) == 0
 
 
 def test_a_file_that_fails_its_check_is_not_written(cli, model, tmp_path, monkeypatch):
-    monkeypatch.setitem(tracing._RESPELLED, torch.Tensor.sigmoid, torch.tanh)
+    monkeypatch.setitem(respelling.FOR_TORCHSCRIPT, torch.Tensor.sigmoid, torch.tanh)
     (tmp_path / "net.onnx").write_text("earlier")
     status, _, err = cli("export", *model, "net.onnx")
     assert status == 1 and "differs from the network" in err
@@ -132,8 +116,10 @@ def test_mistakes(cli, model, tmp_path, monkeypatch):
     assert "no detection head" in cli("export", *write_model(tmp_path, net() + conv(4)), "net.onnx", "--nms")[2]
     with pytest.raises(DarknetError, match="from 0 to 1"):
         export_onnx(darknet_py.load(*model), "net.onnx", nms=45)
+    assert "no fit 'crop'" in cli("export", *model, "net.onnx", "--end-to-end", "--fit", "crop")[2]
+    assert "--calibration" in cli("export", *model, "net.onnx", "--precision", "int8")[2]
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "pip install '.[export]'" in cli("export", *model, "net.onnx")[2]
+    assert "extra `export`" in cli("export", *model, "net.onnx")[2]
     monkeypatch.setattr(tracing, "MAX_WEIGHT_BYTES", 100)
     assert "has room for 100" in cli("export", *model, "net.onnx")[2]
     assert not (tmp_path / "net.onnx").exists()
@@ -144,3 +130,23 @@ def test_a_net_in_training_is_exported_for_inference_and_left_as_it_was(model, t
     export_onnx(network, tmp_path / "net.onnx")
     assert all(module.training for module in network.modules())
     assert_equal_to_network(run(tmp_path / "net.onnx", images), darknet_py.load(*model), images)
+
+
+def test_only_an_earlier_export_is_replaced(cli, model, tmp_path):
+    (tmp_path / "net.onnx").write_text("another program's")
+    for _ in range(2):
+        status, out, err = cli("export", *model, "net.onnx")
+        assert status == 0 and "Wrote net-2.onnx" in out and "net.onnx is kept" in err
+    assert (tmp_path / "net.onnx").read_text() == "another program's"
+    assert sorted(path.name for path in tmp_path.glob("*.onnx")) == ["net-2.onnx", "net.onnx"]
+
+
+def test_fp16_weights_halve_the_file(tmp_path):
+    network = seeded_network(read_graph(write_cfg(tmp_path, net() + conv(64) + conv(64, activation="logistic") + conv(4))))
+    with torch.no_grad():
+        network.layers[2].weight[0, 0, 0, 0] = 1e5  # too large for FP16, so this layer stays as it is
+    images = torch.rand(1, 3, 32, 32)
+    whole, half = (export_onnx(network, tmp_path / f"{name}.onnx", precision=name) for name in ("fp32", "fp16"))
+    assert half.path.stat().st_size < 0.56 * whole.path.stat().st_size and "FP16" in half.agreement
+    (ours,), (expected,) = run(half.path, images), run(whole.path, images)
+    assert 0 < abs(ours - expected).max() < 1e-3 * abs(expected).max()

@@ -5,7 +5,7 @@ import torch
 
 import darknet_py
 from darknet_py.cfg.dialects import DIALECTS
-from darknet_py.export.model import Exported
+from darknet_py.export.model import Decoded
 
 from ..parity.miniatures import ENDINGS, miniature
 from ..support import write_model
@@ -26,7 +26,7 @@ def test_torch_compile_takes_it_whole(network):
 
 @torch.no_grad()
 def test_torch_export_with_any_batch(network):
-    module, images = Exported(network), torch.rand(5, *network.graph.input)
+    module, images = Decoded(network), torch.rand(5, *network.graph.input)
     program = torch.export.export(module, (images[:2],), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
     torch.testing.assert_close(program.module()(images), module(images))
 
