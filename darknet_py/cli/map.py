@@ -2,17 +2,20 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import printable
-from ..utils.files import writing
-from .common import add_graph_options, add_inference_options, count, fraction, model_options, report
+from ..inference.sharding import is_torchrun_worker, serve_torchrun
+from .common import add_graph_options, add_inference_options, count, fraction, model_options, report, size
+from .gpus import add_gpus
 
 if TYPE_CHECKING:
     from ..metrics.detection import DetectorEvaluation
 
-EXAMPLE = "obj.data yolov4-tiny-obj.cfg backup/yolov4-tiny-obj_best.weights"
+EXAMPLE = "obj.data yolov4-tiny-obj.cfg backup/yolov4-tiny-obj_best.weights --report report.html"
+_USUAL_PLOT = "precision_recall.png"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +26,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-iou_thresh", "--iou_thresh", type=fraction, default=0.5, metavar="IOU", help="needed for a hit (default: .5)")
     add("-points", "--points", type=count(0), default=0, choices=(0, 11, 101), help="recalls sampled; 0 takes the area")
     add("-thresh", "--thresh", type=fraction, default=0.25, metavar="SCORE", help="for TP, FP and F1 (default: .25)")
-    add("--plot", type=Path, default=Path("precision_recall.png"), metavar="FILE", help="default: precision_recall.png")
+    add("--report", type=Path, metavar="FILE.html", help="write a page that shows the errors")
+    add("--json", type=Path, metavar="FILE", help="write all the figures")
+    add("--plot", type=_image_name, metavar="FILE", help=f"the precision-recall chart (default: {_USUAL_PLOT})")
+    add("--tile", action="store_true", help="look at each image in overlapping tiles, as `detect --tile` does")
+    add("--tile-size", type=size, metavar="WxH", help="as for detect")
+    add("--tile-overlap", type=fraction, metavar="SHARE", help="as for detect")
+    add_gpus(parser)
     add_inference_options(parser)
     add_graph_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return measure(arguments)
+    return serve_torchrun() if is_torchrun_worker() else measure(arguments)
 
 
 def measure(arguments: argparse.Namespace, letterbox: bool | None = None) -> int:
-    from ..io.outputs import OutputNames
     from ..metrics.evaluation import evaluate_detector
 
+    tiling = {} if arguments.tile_overlap is None else {"overlap": arguments.tile_overlap}
     result = evaluate_detector(
         arguments.data,
         arguments.cfg,
@@ -43,16 +52,32 @@ def measure(arguments: argparse.Namespace, letterbox: bool | None = None) -> int
         iou_threshold=arguments.iou_thresh,
         threshold=arguments.thresh,
         points=arguments.points,
+        tile=arguments.tile_size or arguments.tile or bool(tiling),
+        gpus=arguments.gpus,
+        torchrun=True,
         letterbox=letterbox,
+        **tiling,
         **model_options(arguments),
     )
     names = [printable(name) for name in result.names]
-    print("\n".join([*_table(result, names), *_darknet_lines(result, names)]), flush=True)
-    plot = OutputNames(result.images).for_image(arguments.plot, replace_any=True)
-    with writing(plot) as file:
-        file.write(result.plot())
-    report(f"Saved {plot}")
+    with ExitStack() as last_first:  # each of these is done even if another fails, so that a long run is not lost
+        last_first.callback(lambda: _saved(result.save_plot(arguments.plot or _USUAL_PLOT, not arguments.plot)))
+        if arguments.report:
+            last_first.callback(lambda: _saved(result.save_report(arguments.report)))
+        if arguments.json:
+            last_first.callback(lambda: _saved(result.save_json(arguments.json)))
+        print("\n".join([*_table(result, names), *_darknet_lines(result, names)]), flush=True)
     return 0
+
+
+def _saved(path: Path) -> None:
+    report(f"Saved {path}")
+
+
+def _image_name(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise argparse.ArgumentTypeError("give a name that ends in .png or .jpg")
+    return Path(text)
 
 
 def _table(result: "DetectorEvaluation", names: Sequence[str]) -> Iterator[str]:

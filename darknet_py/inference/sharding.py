@@ -10,10 +10,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+from ..backends.devices import has_cuda
 from ..errors import DarknetError, OnError, warn
 from .links import Link, TorchLink, joined_torchrun, spawned, torchrun_size
 
@@ -42,7 +42,7 @@ class Workers:
 
     def __init__(self, gpus: Sequence[int] | None = None, device: Any = None, torchrun: bool = False) -> None:
         self._torchrun = torchrun and torchrun_size() > 1
-        if gpus and device is None and not _has_gpu():
+        if gpus and device is None and not has_cuda():
             warn(f"-gpus {','.join(map(str, gpus))} has no effect here: there is no GPU, so the CPU is used.")
             gpus = None
         self._gpus, self._asked_device = gpus or (), device
@@ -154,18 +154,10 @@ def _noticing_end_of(rank: int) -> Iterator[None]:
 
 
 def _device_of(local_rank: int, gpus: Sequence[int], asked: Any) -> Any:
-    if str(asked) == "cpu" or (asked is None and not _has_gpu()):
+    if str(asked) == "cpu" or (asked is None and not has_cuda()):
         return asked
     if gpus and local_rank >= len(gpus):
         raise DarknetError(f"-gpus names {len(gpus)}, but this machine runs more processes. Name a GPU for each.")
     if gpus:
         return f"cuda:{gpus[local_rank]}"
     return f"cuda:{local_rank}" if str(asked) in ("None", "cuda") else asked
-
-
-def _has_gpu() -> bool:
-    if not find_spec("torch"):
-        return False
-    import torch
-
-    return torch.cuda.is_available()

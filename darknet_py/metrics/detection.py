@@ -1,8 +1,11 @@
 """A detector's figures: mean average precision (mAP), and precision and recall at one score threshold."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from statistics import median_low
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -10,10 +13,20 @@ from tqdm import tqdm
 from ..data.dataset import Dataset
 from ..errors import DarknetError, OnError
 from ..inference.detector import Detector
+from ..io.kinds import CHART, REPORT, Kind
+from ..io.outputs import encode_image, save
+from ..results.detections import Detections
+from ..results.plots import precision_recall_chart
+from ..utils.files import StrPath
 from .curves import Curve, Doubles, average_precisions, curves_by_class
-from .matching import ImageMatches, combine, match
+from .figures import figures
+from .matching import Flags, ImageMatches, combine, match
+from .mistakes import Mistakes
 
 MIN_SCORE = 0.005  # as in Darknet, mAP is measured on the detections over this
+_FIGURES = Kind.starting_with(
+    "a file of figures from an earlier run", rb'\{\s*"map50": \S+\s*"map": \S+\s*"iou_threshold"'
+)
 
 
 class Counts(NamedTuple):
@@ -50,7 +63,9 @@ class DetectorEvaluation:
         iou_threshold: float = 0.5,
         threshold: float = 0.25,
         points: int = 0,
+        title: str = "Detections",
     ) -> None:
+        self.title = title  # of the report
         self.names, self.iou_threshold, self.threshold, self.points = names, iou_threshold, threshold, points
         self.images = [each.path for each in by_image]
         self.image_sizes = np.array([each.size for each in by_image])
@@ -131,26 +146,71 @@ class DetectorEvaluation:
         recall = np.linspace(0, 1, 501)[1:]
         return Curve(recall, np.mean([curve.precision_at(recall) for curve in self.curves], 0))
 
-    def plot(self) -> bytes:
-        """The precision-recall curves, as a PNG file's content."""
-        from ..results.plots import precision_recall_chart
+    def found_by(self, detections: Flags) -> Flags:
+        """For each truth, whether one of these detections is a hit on it."""
+        found = np.zeros(len(self.truths.image), bool)
+        found[self.matches.truth[self.hits & detections]] = True
+        return found
 
+    @cached_property
+    def counts_by_threshold(self) -> dict[float, Counts]:
+        """At the thresholds 0.01, 0.02, ... 0.99."""
+        thresholds = np.arange(1, 100) / 100
+        right, wrong = (
+            len(scores) - scores.searchsorted(thresholds.astype(scores.dtype), "right")
+            for scores in (np.sort(self.matches.score[self.hits]), np.sort(self.matches.score[~self.hits]))
+        )
+        rows = np.column_stack([right, wrong, len(self.truths.image) - right]).tolist()
+        return {threshold: Counts(*row) for threshold, row in zip(thresholds.tolist(), rows, strict=True)}
+
+    @property
+    def best_threshold(self) -> float:
+        """The one with the highest F1; of several, the middle one."""
+        best_f1 = max(counts.f1 for counts in self.counts_by_threshold.values())
+        return median_low(each for each, counts in self.counts_by_threshold.items() if counts.f1 == best_f1)
+
+    @cached_property
+    def mistakes(self) -> Mistakes:
+        return Mistakes(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as `map --json` writes it."""
+        return figures(self)
+
+    def save_json(self, path: StrPath) -> Path:
+        """Like the other save methods, it keeps an unrelated file of that name, and returns the path that it used."""
+        return save(path, _FIGURES, json.dumps(self.to_dict(), indent=1).encode() + b"\n")
+
+    def save_report(self, path: StrPath) -> Path:
+        from .report import report_html
+
+        return save(path, REPORT, report_html(self).encode())
+
+    def save_plot(self, path: StrPath, keep_name: bool = False) -> Path:
+        """The precision-recall curves, as a PNG or JPEG. `keep_name` is as in `io.outputs`."""
         commonest = [index for index in (-self.truth_counts).argsort(kind="stable") if self.truth_counts[index]]
-        curves = [(f"{self.ap[index]:.1%}  {self.names[index]}", self.curves[index]) for index in commonest]
-        title = f"Precision against recall, at IoU {self.iou_threshold:g}"
-        return precision_recall_chart(title, [(f"{self.map:.1%}  mean of all classes", self.mean_curve), *curves])
+        curves = [(f"{self.map:.1%}  mean of all classes", self.mean_curve)]
+        curves += [(f"{self.ap[index]:.1%}  {self.names[index]}", self.curves[index]) for index in commonest]
+        chart = precision_recall_chart(f"Precision against recall, at IoU {self.iou_threshold:g}", curves)
+        return save(path, CHART, encode_image(chart, path, CHART), keep_name=keep_name)
 
 
 def match_dataset(
     detector: Detector, dataset: Dataset, on_error: OnError, difficult: Dataset | None = None
 ) -> list[ImageMatches]:
     """Runs the detector on each image. An unreadable one goes to `on_error`, and is left out."""
-    by_image = []
     results = detector.stream_files(dataset.images, on_error)
-    for index, pixels, found in tqdm(results, "mAP", len(dataset), unit=" images", leave=False, disable=None):
-        forgiven = difficult.labels(index) if difficult else None
-        size = pixels.shape[1], pixels.shape[0]
-        by_image.append(match(found, dataset.labels(index), forgiven, dataset.images[index], size))
+    return match_results(((index, found) for index, _, found in results), dataset, difficult)
+
+
+def match_results(
+    results: Iterable[tuple[int, Detections]], dataset: Dataset, difficult: Dataset | None
+) -> list[ImageMatches]:
+    """From the detections in the images that have these indices."""
+    by_image = [
+        match(found, dataset.labels(index), difficult.labels(index) if difficult else None, dataset.images[index])
+        for index, found in tqdm(results, "mAP", len(dataset), unit=" images", leave=False, disable=None)
+    ]
     if not by_image:
         raise DarknetError(f"{dataset.path}: none of its images can be read. Check them.")
     return by_image

@@ -1,6 +1,9 @@
 """Measures a model on the `valid` list of a .data file: the work of the `map` and `accuracy` commands."""
 
 import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..cfg.graph import read_graph
@@ -9,11 +12,12 @@ from ..data.datafile import read_data_file
 from ..errors import DarknetError, warn
 from ..inference.classifier import Classifier
 from ..inference.detector import Detector
+from ..inference.sharding import Workers
 from ..inference.tiles import TiledDetector
-from ..ops.resize import CROP
+from ..ops.fit import CROP
 from ..utils.files import StrPath
 from .accuracy import ClassifierEvaluation, measure_accuracy
-from .detection import MIN_SCORE, DetectorEvaluation, match_dataset
+from .detection import MIN_SCORE, DetectorEvaluation, match_results
 
 _USUAL_TOP = 5
 logger = logging.getLogger(__name__)
@@ -43,30 +47,40 @@ def evaluate_detector(
     threshold: float = 0.25,
     points: int = 0,
     tile: bool | int | tuple[int, int] = False,
+    gpus: Sequence[int] | None = None,
+    torchrun: bool = False,
     **options: Any,
 ) -> DetectorEvaluation:
     """`iou_threshold`, `threshold` and `points` are as in DetectorEvaluation.
 
-    `tile` is True, or the tiles' size, to measure a TiledDetector. The other keywords go to the detector.
+    `tile` is True, or the tiles' size, to measure a TiledDetector. `gpus` and `torchrun` share the images among
+    processes, as in `inference.sharding.Workers`. The other keywords go to the detector.
     """
     for name, value in (("iou_threshold", iou_threshold), ("threshold", threshold)):
         if not 0 <= value <= 1:
             raise DarknetError(f"{name} is {value}. Give a fraction from 0 to 1, such as 0.5.")
     if points not in (0, 11, 101):
         raise DarknetError(f"points is {points}. Give 11, 101, or 0 for the area under the curve.")
-    data_file = read_data_file(data)
-    options = {"names": data_file.find("names") if data_file.names_file else None, "threshold": MIN_SCORE, **options}
-    if tile:
-        detector: Detector = TiledDetector(cfg, weights, tile=None if tile is True else tile, **options)
-    else:
-        detector = Detector(cfg, weights, **options)
-    data_file.require_classes(detector.graph)
-    if options.get("letterbox") is None:  # otherwise the caller has chosen whose rules apply
-        logger.info(detector.graph.dialect_line)
-    dataset, difficult = data_file.validation(detector.graph)
-    logger.info(dataset.summary)
-    by_image = match_dataset(detector, dataset, _leave_out, difficult)
-    return DetectorEvaluation(by_image, detector.names, iou_threshold, threshold, points)
+    with Workers(gpus, options.pop("device", None), torchrun) as workers:
+        data_file = read_data_file(data)
+        options = {
+            "names": data_file.find("names") if data_file.names_file else None,
+            "threshold": MIN_SCORE,
+            **options,
+        }
+        if tile:
+            options["tile"] = None if tile is True else tile
+        make_detector = partial(TiledDetector if tile else Detector, cfg, weights, **options)
+        detector = make_detector(device=workers.device)
+        data_file.require_classes(detector.graph)
+        if options.get("letterbox") is None:  # otherwise the caller has chosen whose rules apply
+            logger.info(detector.graph.dialect_line)
+        dataset, difficult = data_file.validation(detector.graph)
+        logger.info(dataset.summary)
+        results = workers.stream_files(detector, make_detector, dataset.images, _leave_out)
+        by_image = match_results(results, dataset, difficult)
+    title = f"{Path(weights).name} on {Path(dataset.path).name}"
+    return DetectorEvaluation(by_image, detector.names, iou_threshold, threshold, points, title)
 
 
 def evaluate_classifier(

@@ -51,10 +51,8 @@ class Matches(NamedTuple):
         A detection can claim only the truth that it overlaps most. If a better detection has claimed that one, it is
         a false positive, even when a second truth lies close enough.
         """
-        close = np.flatnonzero(self.iou > iou_threshold)
-        _, first_claims = np.unique(self.truth[close], return_index=True)
         hits = np.zeros(len(self.iou), bool)
-        hits[close[first_claims]] = True
+        hits[first_claims(np.flatnonzero(self.iou > iou_threshold), self.truth)] = True
         return hits
 
     def counted(self, iou_threshold: float) -> Flags:
@@ -69,9 +67,7 @@ class ImageMatches(NamedTuple):
     size: tuple[int, int]  # width and height, in pixels
 
 
-def match(
-    found: Detections, labels: Floats, difficult: Floats | None = None, path: str = "", size: tuple[int, int] = (0, 0)
-) -> ImageMatches:
+def match(found: Detections, labels: Floats, difficult: Floats | None = None, path: str = "") -> ImageMatches:
     """`labels` and `difficult` have rows of class, cx, cy, w, h."""
     same, other = _ious(found, labels)  # each (detections, truths + 1)
     matches = Matches(
@@ -88,7 +84,7 @@ def match(
         coco_counted=_rank_in_class(found.class_id) < _COCO_MAX_DETECTIONS,
     )
     truths = Truths(np.zeros(len(labels), np.int32), labels[:, 0].astype(np.int32), labels[:, 1:])
-    return ImageMatches(matches, truths, path, size)
+    return ImageMatches(matches, truths, path, found.image_size or (0, 0))
 
 
 def combine(by_image: Sequence[ImageMatches]) -> tuple[Matches, Truths]:
@@ -103,6 +99,11 @@ def combine(by_image: Sequence[ImageMatches]) -> tuple[Matches, Truths]:
         image=image, truth=matches.truth + first_truth, other_truth=matches.other_truth + first_truth
     )
     return matches.select(np.lexsort((-matches.score, matches.class_id))), truths
+
+
+def first_claims(rows: NDArray[np.int64], truth: Indices) -> NDArray[np.int64]:
+    """Of these rows, the first to name each truth."""
+    return rows[np.unique(truth[rows], return_index=True)[1]]
 
 
 def _ious(found: Detections, labels: Floats) -> tuple[Floats, Floats]:

@@ -1,10 +1,9 @@
-"""The precision-recall chart and the training chart, as PNG files' content.
+"""The precision-recall chart and the training chart.
 
 Each chart has a matplotlib Figure of its own, so a host program's pyplot is left alone. Titles and legends hold users'
 names. They are written with `fonts.Text`, which finds a font for any script and never reads `$` as a formula.
 """
 
-import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
+from ..io.kinds import CHART
+from ..io.outputs import encode_image
 from .fonts import Text
 
 if TYPE_CHECKING:
@@ -20,27 +21,27 @@ if TYPE_CHECKING:
 Doubles = NDArray[np.float64]
 _WIDTH, _HEIGHT, _DPI = 1100, 700, 100
 _LEFT, _RIGHT, _TOP, _BOTTOM = 80, 810, 56, 640  # of the plots, in pixels; the legend stands to their right
-_COLOURS = ("#1f77b4", "#d62728", "#2ca02c", "#ff7f0e", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
-_BLUE, _RED, _GREEN = _COLOURS[:3]
+COLOURS = ("#1f77b4", "#d62728", "#2ca02c", "#ff7f0e", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
+_BLUE, _RED, _GREEN = COLOURS[:3]
 _PALE = "#c8ccd2"
 _MAX_POINTS = 1500  # more than the chart has pixels
 
 
-def precision_recall_chart(title: str, curves: Sequence[tuple[str, tuple[Doubles, Doubles]]]) -> bytes:
+def precision_recall_chart(title: str, curves: Sequence[tuple[str, tuple[Doubles, Doubles]]]) -> Image.Image:
     """Each curve is a label with its recalls and precisions. The first is the mean, and the next nine get colours."""
+    from matplotlib.collections import LineCollection
+
     chart = _Chart(title, heights=[1])
     (axes,) = chart.panels
-    colours = ("#000000", *_COLOURS)
-    for number, (label, (recall, precision)) in enumerate(curves):
-        colour = colours[number] if number < len(colours) else _PALE
-        x, y = np.r_[0, recall, recall[-1:]], np.r_[precision[:1], precision, 0]
-        axes.step(x, y, where="pre", color=colour, linewidth=1.4 if number else 3, zorder=2 + 1 / (1 + number))
-        if colour != _PALE:
-            chart.legend.append((label, colour))
-    if len(curves) > len(colours):
-        chart.legend.append((f"other classes: {len(curves) - len(colours):,}", _PALE))
+    colours = ["#000000", *COLOURS, *[_PALE] * len(curves)][: len(curves)]
+    widths = [3, *[1.4] * (len(curves) - 1)]
+    lines = [_staircase(*curve) for _, curve in curves]
+    axes.add_collection(LineCollection(lines[::-1], colors=colours[::-1], linewidths=widths[::-1]))  # the first on top
+    chart.legend += [(label, colour) for (label, _), colour in zip(curves, colours, strict=True) if colour != _PALE]
+    if others := colours.count(_PALE):
+        chart.legend.append((f"other classes: {others:,}", _PALE))
     axes.set(xlim=(0, 1.005), ylim=(0, 1.01), xlabel="recall", ylabel="precision")
-    return chart.png()
+    return chart.image()
 
 
 def training_chart(
@@ -55,7 +56,7 @@ def training_chart(
     max_batches: int = 0,
     max_loss: float = 0,
 ) -> bytes:
-    """The arrays have a value for each iteration. `scores` is NaN where it was not measured.
+    """A PNG file's content. The arrays have a value for each iteration. `scores` is NaN where it was not measured.
 
     The loss falls through several powers of ten, so its axis is logarithmic, unless `max_loss` gives it a top.
     """
@@ -85,7 +86,12 @@ def training_chart(
     rate_axes.plot(iterations[shown], rates[shown], color=_GREEN)
     rate_axes.set(xlim=(0, max(max_batches, iterations[-1])), ylim=(0, None), xlabel="iteration", ylabel="rate")
     chart.legend.append((f"learning rate {rates[-1]:.3g}", _GREEN))
-    return chart.png()
+    return encode_image(chart.image(), "chart.png", CHART)
+
+
+def _staircase(recall: Doubles, precision: Doubles) -> Doubles:
+    """The corners of a line on which each precision holds from the recall before it, and which ends on the x axis."""
+    return np.column_stack([np.r_[0, recall.repeat(2)], np.r_[precision.repeat(2), 0]])
 
 
 def _use_log_scale(axes: "Axes", low: float, high: float) -> None:
@@ -121,7 +127,7 @@ class _Chart:
             axes.xaxis.label.set_color("black")
             axes.yaxis.label.set_color("black")
 
-    def png(self) -> bytes:
+    def image(self) -> Image.Image:
         self._canvas.draw()  # type: ignore[no-untyped-call]
         image = Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")  # type: ignore[no-untyped-call]
         pen = ImageDraw.Draw(image)
@@ -130,9 +136,7 @@ class _Chart:
             middle = _TOP + 12 + 26 * number
             pen.line([(_RIGHT + 20, middle), (_RIGHT + 44, middle)], colour, 4)
             Text(_shortened(label, 30), 15).draw(pen, _RIGHT + 52, middle, "black")
-        png = io.BytesIO()
-        image.save(png, "PNG", compress_level=1)
-        return png.getvalue()
+        return image
 
 
 def _shortened(text: str, length: int) -> str:
@@ -149,8 +153,8 @@ class Line(NamedTuple):
 def chart_png(title: str, x_name: str, x_top: float, y_top: float, lines: Sequence[Line]) -> bytes:
     """Goes once training/history.py calls training_chart."""
     chart = _Chart(title, heights=[1] * len(lines))
-    for axes, line, colour in zip(chart.panels, lines, _COLOURS, strict=False):
+    for axes, line, colour in zip(chart.panels, lines, COLOURS, strict=False):
         axes.plot(line.x, line.y, color=colour)
         axes.set(xlim=(0, x_top), ylim=(0, 1 if line.on_right else y_top), xlabel=x_name)
         chart.legend.append((line.label, colour))
-    return chart.png()
+    return encode_image(chart.image(), "chart.png", CHART)

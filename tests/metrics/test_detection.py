@@ -3,15 +3,10 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from darknet_py import Detections
 from darknet_py.metrics.detection import DetectorEvaluation
 from darknet_py.metrics.matching import match
 
-
-def found(rows):
-    """From rows of class, score, cx, cy, w, h."""
-    rows = np.array(sorted(map(tuple, rows), key=lambda row: -row[1]), np.float32).reshape(-1, 6)
-    return Detections(rows[:, 2:], rows[:, 1], rows[:, 0].astype(np.int64), rows[:, 2:], ())
+from .scenes import found
 
 
 def test_darknets_rule_gives_no_second_choice_and_forgives_difficult_boxes():

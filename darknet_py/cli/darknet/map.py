@@ -2,6 +2,7 @@
 
 import argparse
 
+from ...inference.sharding import is_torchrun_worker, serve_torchrun
 from .. import map
 from ..map import EXAMPLE, add_arguments
 from .forks import choose_fork
@@ -11,6 +12,8 @@ __all__ = ["EXAMPLE", "add_arguments", "run"]
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if is_torchrun_worker():
+        return serve_torchrun()
     fork, graph = choose_fork(arguments, is_alexeyab_command=True)
     for line in head_lines(fork, graph):
         print(line)

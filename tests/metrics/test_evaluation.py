@@ -1,0 +1,127 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import darknet_py
+from darknet_py import DarknetError, DarknetWarning
+
+from ..classifier_project import classifier_cfg, write_data
+from ..support import ROOT, noise, write_model
+from .scenes import SHAPES
+
+
+def test_the_command_its_json_and_evaluate_agree(shapes_data, cli):
+    words = "--json", "a.json", "--report", "a.html", "-iou_thresh", 0.75, "-thresh", 0.5, "-points", 11
+    status, out, _ = cli("map", shapes_data, *SHAPES, *words)
+    result = darknet_py.evaluate(shapes_data, *SHAPES, iou_threshold=0.75, threshold=0.5, points=11)
+    assert status == 0 and json.loads(Path("a.json").read_text()) == result.to_dict()
+    assert f"(mAP@0.75) = {result.map:f}" in out and "TP = {}, FP = {}, FN = {},".format(*result.counts) in out
+    assert f"<dd>{result.map:.1%}</dd>" in Path("a.html").read_text("utf-8")
+    assert result.map < result.map50 == darknet_py.evaluate(shapes_data, *SHAPES).map and result.map50 > 0.9
+
+
+def test_outputs_replace_only_their_own_kind(shapes_data, cli):
+    mine = {
+        "a.json": b'{"images": []}',
+        "a.html": b"<p>mine",
+        "a.jpg": (shapes_data.parent / "images/valid-0.jpg").read_bytes(),
+    }
+    for name, content in mine.items():
+        Path(name).write_bytes(content)
+    for _ in range(2):
+        status, _, err = cli("map", shapes_data, *SHAPES, "--json", "a.json", "--report", "a.html", "--plot", "a.jpg")
+        assert status == 0 and "Saved a-2.html" in err
+    assert sorted(os.listdir()) == sorted([*mine, "a-2.json", "a-2.html", "a-2.jpg"])
+    assert all(Path(name).read_bytes() == content for name, content in mine.items())
+
+
+def test_one_bad_output_name_does_not_lose_the_others(shapes_data, cli):
+    status, out, err = cli("map", shapes_data, *SHAPES, "--json", ".", "--report", "a.html")
+    assert status == 1 and "is a folder" in err and "mAP@0.50" in out and Path("a.html").exists()
+
+
+def test_tiles_find_what_shrinking_loses(shapes_data, cli):
+    """Sixteen images, put together as one."""
+    sheet, labels = Image.new("RGB", (4 * 256, 4 * 192)), []
+    for number, (row, column) in enumerate(np.ndindex(4, 4)):
+        image = shapes_data.parent / f"images/valid-{number}.jpg"
+        sheet.paste(Image.open(image), (256 * column, 192 * row))
+        labels.append(
+            (np.loadtxt(image.with_suffix(".txt"), ndmin=2) + np.array([0, column, row, 0, 0])) / [1, 4, 4, 4, 4]
+        )
+    sheet.save("sheet.png")
+    np.savetxt("sheet.txt", np.vstack(labels), "%d %f %f %f %f")
+    Path("list.txt").write_text("sheet.png\n")
+    Path("sheet.data").write_text("valid=list.txt\n")
+    assert cli("map", "sheet.data", *SHAPES, "--tile", "--json", "a.json")[0] == 0
+    tiled = darknet_py.evaluate("sheet.data", *SHAPES, tile=True).map50
+    assert json.loads(Path("a.json").read_text())["map50"] == tiled
+    assert tiled > 0.7 > 0.4 > darknet_py.evaluate("sheet.data", *SHAPES).map50
+
+
+def with_broken_images(shapes_data, count):
+    """A .data file in the working directory, which lists that many broken images among the sound ones."""
+    paths = [shapes_data.parent / name for name in shapes_data.with_name("valid.txt").read_text().split()]
+    for number in range(count):
+        Path(f"broken-{number}.jpg").write_text("not an image")
+        Path(f"broken-{number}.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+        paths.insert(1 + 3 * number, Path(f"broken-{number}.jpg").absolute())
+    Path("list.txt").write_text("".join(f"{path}\n" for path in paths))
+    Path("broken.data").write_text(f"valid=list.txt\nnames={shapes_data.with_suffix('.names')}\n")
+    return "broken.data"
+
+
+def test_a_few_broken_images_are_left_out_in_one_warning(shapes_data, cli):
+    with pytest.warns(DarknetWarning, match="broken-0.jpg") as warnings:
+        result = darknet_py.evaluate(with_broken_images(shapes_data, 2), *SHAPES)
+    assert len(warnings) == 1 and result.map50 == pytest.approx(darknet_py.evaluate(shapes_data, *SHAPES).map50)
+
+
+def test_many_broken_images_are_refused(shapes_data, cli):
+    status, out, err = cli("map", with_broken_images(shapes_data, 40), *SHAPES)
+    assert status == 1 and not out and "broken-0.jpg" in err and err.count("\n") < 10
+
+
+@pytest.mark.parametrize("launcher", ["gpus", "torchrun"])
+def test_several_processes_give_the_result_of_one(launcher, shapes_data, cli):
+    words = ["map", with_broken_images(shapes_data, 2), *map(str, SHAPES), "--device", "cpu"]
+    _, out, _ = cli(*words, "--json", "one.json")
+    torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2".split()
+    command = ["-m", "darknet_py", *words, "--json", "many.json"]
+    command = [*torchrun, *command] if launcher == "torchrun" else [*command, "-gpus", "0,1"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    environment = os.environ | loopback | {"PYTHONPATH": str(ROOT)}
+    run = subprocess.run([sys.executable, *command], env=environment, capture_output=True, text=True, timeout=300)
+    assert (run.returncode, run.stdout) == (0, out) and run.stderr.count("broken-0.jpg") == 1, run.stderr
+    one, many = (
+        json.loads(Path(name).read_text(), parse_float=lambda text: round(float(text), 3))
+        for name in ("one.json", "many.json")
+    )
+    assert one == many
+
+
+@pytest.mark.parametrize("options", [{"iou_threshold": 50}, {"threshold": -1}, {"points": 7}])
+def test_an_option_out_of_range(options, shapes_data):
+    with pytest.raises(DarknetError, match=next(iter(options))):
+        darknet_py.evaluate(shapes_data, *SHAPES, **options)
+
+
+def test_accuracy_names_the_usual_mistake_and_leaves_out_a_broken_image(cli):
+    model = write_model(Path(), classifier_cfg(2))
+    guess = int(darknet_py.Classifier(*model, fit="crop")(noise()).class_id[0])
+    right, wrong = ("ant", "bee")[guess], ("ant", "bee")[1 - guess]
+    paths = [*(f"{right}/{number}.png" for number in range(10)), f"{wrong}/1.png"]
+    write_data(dict.fromkeys(paths, noise()), ["ant", "bee"])
+    Path(right, "2.png").write_text("not an image")
+    status, out, err = cli("accuracy", "net.data", *model)
+    rows = [line.split() for line in out.splitlines()]
+    assert [right, "9", "100.00%", "100.00%"] in rows and [wrong, "1", "0.00%", "100.00%", right, "(1)"] in rows
+    assert out.endswith("9: top 1: 0.900000, top 2: 1.000000\n") and status == 0 and "2.png" in err
+    with pytest.warns(DarknetWarning, match="2.png"):
+        assert darknet_py.evaluate("net.data", *model).accuracy == 0.9
