@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", type=Path, metavar="FILE.html", help="write a page that shows the errors")
     add("--json", type=Path, metavar="FILE", help="write all the figures")
     add("--plot", type=_image_name, metavar="FILE", help=f"the precision-recall chart (default: {_USUAL_PLOT})")
+    add("--only-classes", metavar="0,2", help="use only these classes of the labels, by number or name, as in `train`")
     add("--tile", action="store_true", help="look at each image in overlapping tiles, as `detect --tile` does")
     add("--tile-size", type=size, metavar="WxH", help="as for detect")
     add("--tile-overlap", type=fraction, metavar="SHARE", help="as for detect")
@@ -52,6 +53,7 @@ def measure(arguments: argparse.Namespace, letterbox: bool | None = None) -> int
         iou_threshold=arguments.iou_thresh,
         threshold=arguments.thresh,
         points=arguments.points,
+        only_classes=arguments.only_classes,
         tile=arguments.tile_size or arguments.tile or bool(tiling),
         gpus=arguments.gpus,
         torchrun=True,
@@ -76,7 +78,7 @@ def _saved(path: Path) -> None:
 
 def _image_name(text: str) -> Path:
     if Path(text).suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise argparse.ArgumentTypeError("give a name that ends in .png or .jpg")
+        raise argparse.ArgumentTypeError(f"{text!r} is not an image's name; end it in .png or .jpg")
     return Path(text)
 
 

@@ -41,7 +41,7 @@ class Track:
         return max(self.votes, key=self.votes.__getitem__)
 
     def expected_box(self, time: float) -> list[float]:
-        box = self.box.copy()
+        box = list(self.box)
         for axis in (0, 1):
             box[axis] += self.velocity[axis] * (time - self.last_seen)
         if self.frames_missed > 1:  # it has gone behind something, so its last box lacked the front part

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..cfg.graph import read_graph
+from ..cfg.graph import Graph, read_graph
 from ..data.classified import printed_names, read_classified, validation_leaves
 from ..data.datafile import read_data_file
-from ..errors import DarknetError, warn
+from ..data.faults import skipping_unreadable
+from ..errors import DarknetError
 from ..inference.classifier import Classifier
 from ..inference.detector import Detector
 from ..inference.sharding import Workers
@@ -33,8 +34,7 @@ def evaluate(
 
     `evaluate_detector` and `evaluate_classifier` describe the options.
     """
-    graph = read_graph(cfg, weights, dialect=options.get("dialect"), size=options.get("size"))
-    measure = evaluate_classifier if graph.is_classifier else evaluate_detector
+    measure = evaluate_classifier if _read_graph(cfg, weights, options).is_classifier else evaluate_detector
     return measure(data, cfg, weights, **options)
 
 
@@ -46,6 +46,7 @@ def evaluate_detector(
     iou_threshold: float = 0.5,
     threshold: float = 0.25,
     points: int = 0,
+    only_classes: str | Sequence[int | str] | None = None,
     tile: bool | int | tuple[int, int] = False,
     gpus: Sequence[int] | None = None,
     torchrun: bool = False,
@@ -53,6 +54,7 @@ def evaluate_detector(
 ) -> DetectorEvaluation:
     """`iou_threshold`, `threshold` and `points` are as in DetectorEvaluation.
 
+    `only_classes` are those of the labels that the net was trained on, as for `train`.
     `tile` is True, or the tiles' size, to measure a TiledDetector. `gpus` and `torchrun` share the images among
     processes, as in `inference.sharding.Workers`. The other keywords go to the detector.
     """
@@ -62,23 +64,19 @@ def evaluate_detector(
     if points not in (0, 11, 101):
         raise DarknetError(f"points is {points}. Give 11, 101, or 0 for the area under the curve.")
     with Workers(gpus, options.pop("device", None), torchrun) as workers:
-        data_file = read_data_file(data)
-        options = {
-            "names": data_file.find("names") if data_file.names_file else None,
-            "threshold": MIN_SCORE,
-            **options,
-        }
+        data_file, graph = read_data_file(data, only_classes), _read_graph(cfg, weights, options)
+        options = {"names": data_file.names(graph), "threshold": MIN_SCORE, **options}
         if tile:
             options["tile"] = None if tile is True else tile
         make_detector = partial(TiledDetector if tile else Detector, cfg, weights, **options)
         detector = make_detector(device=workers.device)
-        data_file.require_classes(detector.graph)
         if options.get("letterbox") is None:  # otherwise the caller has chosen whose rules apply
-            logger.info(detector.graph.dialect_line)
-        dataset, difficult = data_file.validation(detector.graph)
-        logger.info(dataset.summary)
-        results = workers.stream_files(detector, make_detector, dataset.images, _leave_out)
-        by_image = match_results(results, dataset, difficult)
+            logger.info(detector.dialect_line)
+        dataset, difficult = data_file.validation(graph)
+        logger.info(f"{dataset.summary}; on {detector.device} in {detector.precision}")
+        with skipping_unreadable(dataset.path, len(dataset)) as on_error:
+            results = workers.stream_files(detector, make_detector, dataset.images, on_error)
+            by_image = match_results(results, dataset, difficult)
     title = f"{Path(weights).name} on {Path(dataset.path).name}"
     return DetectorEvaluation(by_image, detector.names, iou_threshold, threshold, points, title)
 
@@ -95,11 +93,12 @@ def evaluate_classifier(
         top = data_file.top if "top" in data_file.section.options else _USUAL_TOP
     options = {"names": printed_names(data_file), "leaves": validation_leaves(data_file), "fit": CROP, **options}
     classifier = Classifier(cfg, weights, top=top, **options)
-    logger.info(classifier.graph.dialect_line)
+    logger.info(classifier.dialect_line)
     dataset = read_classified(data_file, "valid", classifier.graph)
-    logger.info(dataset.summary)
-    return measure_accuracy(classifier, dataset, _leave_out)
+    logger.info(f"{dataset.summary}; on {classifier.device} in {classifier.precision}")
+    with skipping_unreadable(dataset.path, len(dataset)) as on_error:
+        return measure_accuracy(classifier, dataset, on_error)
 
 
-def _leave_out(error: DarknetError) -> None:
-    warn(f"{error} It is left out.")
+def _read_graph(cfg: StrPath, weights: StrPath, options: dict[str, Any]) -> Graph:
+    return read_graph(cfg, weights, dialect=options.get("dialect"), size=options.get("size"))

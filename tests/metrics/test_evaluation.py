@@ -92,7 +92,7 @@ def test_many_broken_images_are_refused(shapes_data, cli):
 def test_several_processes_give_the_result_of_one(launcher, shapes_data, cli):
     words = ["map", with_broken_images(shapes_data, 2), *map(str, SHAPES), "--device", "cpu"]
     _, out, _ = cli(*words, "--json", "one.json")
-    torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2".split()
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
     command = ["-m", "darknet_py", *words, "--json", "many.json"]
     command = [*torchrun, *command] if launcher == "torchrun" else [*command, "-gpus", "0,1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
@@ -104,6 +104,21 @@ def test_several_processes_give_the_result_of_one(launcher, shapes_data, cli):
         for name in ("one.json", "many.json")
     )
     assert one == many
+
+
+def test_only_some_of_the_labels_classes(shapes_data, cli):
+    """The labels have a fourth class first, which the net was not trained on."""
+    images = sorted(shapes_data.parent.glob("images/*.jpg"))
+    for image in images:
+        Path(image.name).write_bytes(image.read_bytes())
+        rows = np.loadtxt(image.with_suffix(".txt"), ndmin=2) + np.eye(5)[0]
+        np.savetxt(f"{image.stem}.txt", [[0, 0.5, 0.5, 0.1, 0.1], *rows], "%d %f %f %f %f")
+    Path("list.txt").write_text("".join(f"{image.name}\n" for image in images))
+    Path("four.names").write_text("star\ncircle\nsquare\ntriangle\n")
+    Path("four.data").write_text("valid=list.txt\nnames=four.names\n")
+    assert "--only-classes" in cli("map", "four.data", *SHAPES)[2]
+    status, out, _ = cli("map", "four.data", *SHAPES, "--only-classes", "circle,square,triangle")
+    assert (status, out) == cli("map", shapes_data, *SHAPES)[:2]
 
 
 @pytest.mark.parametrize("options", [{"iou_threshold": 50}, {"threshold": -1}, {"points": 7}])

@@ -19,7 +19,7 @@ NAMES = [f"<img src=x onerror={ATTACK}>", f"</title></svg></select><script>{ATTA
 NAMES += ["{{ 7 * 7 }} $x^2$ &amp;", "猫", "قطة", "w" * 400, ""]
 PROBE = """<script>addEventListener("load", () => {
   const column = number => all("#classes tbody tr").map(row => row.cells[number]);
-  const sortedBy = number => (all("#classes th button")[number].click(), column(number).map(cell => +cell.dataset.value));
+  const sortedBy = n => (all("#classes th button")[n].click(), column(n).map(cell => +cell.dataset.value));
   chosen.value = "1";
   chosen.dispatchEvent(new Event("change"));
   document.querySelector("#worst input[value=wrong]").click();
