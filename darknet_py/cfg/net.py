@@ -1,14 +1,12 @@
 """The [net] section."""
 
-from dataclasses import dataclass
-
 from .dialects import ALEXEYAB
-from .spec import Spec, key
+from .spec import Spec, key, spec
 from .training import Training
 from .values import flag, positive
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Net(Spec):
     section_names = ("net", "network")
     training_spec = Training

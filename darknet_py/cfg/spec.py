@@ -8,15 +8,16 @@ these declarations.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
-from functools import cache
+from functools import cache, cached_property
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 from ..errors import DarknetError, did_you_mean, quoted, warn
 from .dialects import Dialect
 from .syntax import Section
 from .values import real
 
+T = TypeVar("T")
 REQUIRED: Any = object()
 Words = dict[str, Dialect | None]  # names of keys or activations, each with its fork if only one Darknet has it
 # The value that turns a refused key off, where it is not 0.
@@ -46,7 +47,13 @@ def names(words: str, fork: Dialect | None = None) -> Words:
     return dict.fromkeys(words.split(), fork)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def spec(cls: type[T]) -> type[T]:
+    """A frozen dataclass. It inherits == and repr from Spec: generating them for every class slows each start."""
+    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+
+@spec
 class Spec:
     # Keys that Darknet reads and that change nothing here.
     passive_keys: ClassVar[Words] = {}
@@ -56,8 +63,22 @@ class Spec:
     # The spec of the same section's training keys.
     training_spec: ClassVar[type["Spec"] | None] = None
 
-    section: Section = field(compare=False, repr=False)
-    dialect: Dialect = field(repr=False)
+    section: Section = field(compare=False)
+    dialect: Dialect
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.settings().items())})"
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        """What it means, as opposed to where and how it was written."""
+        return type(self), *(getattr(self, entry.name) for entry in fields(self) if entry.compare)
 
     @classmethod
     def read(cls, section: Section, dialect: Dialect, **context: Any) -> Self:

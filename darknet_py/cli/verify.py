@@ -48,11 +48,11 @@ def _errors(graph: Graph, library: StrPath, weights: StrPath | None, image_path:
     from ..parity.seeded import seeded_image, seeded_network
     from ..weights import read_weights
 
-    image = (
-        to_batch([to_pixels(image_path, graph.input.channels)], graph)[0][0].numpy()
-        if image_path
-        else seeded_image(graph)
-    )
+    if image_path:
+        batch, _ = to_batch([to_pixels(image_path, graph.input.channels)], graph)
+        image = batch[0].numpy()
+    else:
+        image = seeded_image(graph)
     with tempfile.TemporaryDirectory() as folder:
         if weights is None:
             weights = Path(folder, "seeded.weights")
@@ -73,11 +73,8 @@ def _print_table(graph: Graph, errors: list[list[float]]) -> int:
     differing = [layer for layer in graph.layers if max(errors[layer.index]) > LAYER_TOLERANCE]
     for layer in graph.layers:
         plain, tuned, *_ = *(f"{error:.1e}" for error in errors[layer.index]), "-"
-        print(
-            row.format(
-                layer.index, layer.kind, str(layer.shape), plain, tuned, "DIFFERS" if layer in differing else "ok"
-            )
-        )
+        verdict = "DIFFERS" if layer in differing else "ok"
+        print(row.format(layer.index, layer.kind, str(layer.shape), plain, tuned, verdict))
     if not differing:
         print(f"All {len(errors)} layers match Darknet: the largest relative error is {max(map(max, errors)):.1e}.")
         return 0

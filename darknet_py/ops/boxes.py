@@ -17,7 +17,8 @@ def to_corners(boxes: Array) -> Array:
 
 
 def area(boxes: Array) -> Array:
-    return boxes[..., 2] * boxes[..., 3]
+    result: Array = boxes[..., 2] * boxes[..., 3]
+    return result
 
 
 def shared_length(a: Array, b: Array, axis: int) -> Array:
@@ -44,8 +45,8 @@ def iou(a: Array, b: Array, distance_power: float | None = None) -> Array:
     # Both are squared: the distance between the centres, and the diagonal of the smallest box around the two.
     distance = (a[..., 0] - b[..., 0]) ** 2 + (a[..., 1] - b[..., 1]) ** 2
     diagonal = (a[..., 2] + b[..., 2] - shared_width) ** 2 + (a[..., 3] + b[..., 3] - shared_height) ** 2
-    penalty: Array = xp.where(diagonal > 0, (distance / diagonal.clip(min=_TINY)) ** distance_power, 0)
-    return result - penalty
+    result = result - xp.where(diagonal > 0, (distance / diagonal.clip(min=_TINY)) ** distance_power, 0)
+    return result
 
 
 def giou(a: Array, b: Array) -> Array:
@@ -56,11 +57,12 @@ def giou(a: Array, b: Array) -> Array:
     shared_width, shared_height = shared_length(a, b, 0), shared_length(a, b, 1)
     union = area(a) + area(b) - shared_width.clip(min=0) * shared_height.clip(min=0)
     enclosing = (a[..., 2] + b[..., 2] - shared_width) * (a[..., 3] + b[..., 3] - shared_height)
-    return iou(a, b) - 1 + union / enclosing
+    result: Array = iou(a, b) - 1 + union / enclosing
+    return result
 
 
 def shape_iou(a_sizes: Array, b_sizes: Array) -> Array:
     """The IoU that boxes would have on one centre, from their (..., 2) widths and heights."""
-    intersection: Array = array_namespace(a_sizes).minimum(a_sizes, b_sizes).prod(-1)
-    union: Array = a_sizes.prod(-1) + b_sizes.prod(-1) - intersection
-    return intersection / union
+    intersection = array_namespace(a_sizes).minimum(a_sizes, b_sizes).prod(-1)
+    result: Array = intersection / (a_sizes.prod(-1) + b_sizes.prod(-1) - intersection)
+    return result

@@ -11,12 +11,12 @@ from ..cfg.layers.convolution import Deconvolutional, Filters, Local
 from .format import LayerArrays, Weights
 
 
-def initial_weights(graph: Graph, random: np.random.Generator) -> Weights:
+def initial_weights(graph: Graph, random: "np.random.Generator") -> Weights:
     layers = [_initial_arrays(layer, random) for layer in graph.layers]
     return Weights(Header(graph.dialect.header_version), layers)
 
 
-def _initial_arrays(layer: Layer, random: np.random.Generator) -> LayerArrays:
+def _initial_arrays(layer: Layer, random: "np.random.Generator") -> LayerArrays:
     """Scales are 1 and weights are random. The rest is 0, even the rolling variance."""
     arrays = {array.name: np.full(array.shape, array.name == "scale", np.float32) for array in layer.arrays}
     if not (arrays and isinstance(layer, Weighted)):

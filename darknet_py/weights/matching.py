@@ -127,7 +127,8 @@ def _landmark_widths(values: Floats, offset: int) -> list[int]:
     def sums(terms: np.ndarray) -> np.ndarray:
         """(5, widths): for each n, the sums over the first five runs of n terms."""
         totals = np.concatenate([[0], np.cumsum(terms, dtype=np.float64)])
-        return np.diff(totals[np.arange(6)[:, None] * n], axis=0)
+        at_ends: np.ndarray = totals[np.arange(6)[:, None] * n]  # (6, widths)
+        return np.diff(at_ends, axis=0)
 
     positives, negatives, sizes = sums(window > 0), sums(window < 0), sums(np.abs(np.nan_to_num(window)))
     are_scales = (positives[1] == n) & (sizes[1] > _SCALE_OVER_WEIGHT * sizes[4])

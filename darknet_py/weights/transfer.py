@@ -16,7 +16,7 @@ _FEWEST_SHARED_LAYERS = 3  # unrelated nets often begin with the same one or two
 
 
 def read_starting_weights(
-    path: StrPath, graph: Graph, random: np.random.Generator, clear: bool = False
+    path: StrPath, graph: Graph, random: "np.random.Generator", clear: bool = False
 ) -> tuple[Weights, str]:
     """The weights, and a phrase that says what was loaded.
 

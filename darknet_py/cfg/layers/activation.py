@@ -1,13 +1,11 @@
 """[activation] applies an activation to the layer before it, and [empty] does nothing."""
 
-from dataclasses import dataclass
-
 from ..dialects import ALEXEYAB
-from ..spec import key
+from ..spec import key, spec
 from .base import Activated, Layer, activation_name
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Activation(Activated):
     section_names = ("activation",)
 
@@ -18,7 +16,7 @@ class Activation(Activated):
         return self.activation
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Empty(Layer):
     section_names = ("empty", "silence")
     fork = ALEXEYAB

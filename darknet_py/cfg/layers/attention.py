@@ -1,15 +1,14 @@
 """[sam] and [scale_channels], which multiply an earlier layer by a gate."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..dialects import ALEXEYAB
-from ..spec import key
+from ..spec import key, spec
 from ..values import flag, integer
 from .base import Activated, Shape, SizeError, activation_name
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Gate(Activated):
     """An earlier layer, multiplied by the one just before."""
 
@@ -41,7 +40,7 @@ class Gate(Activated):
         return f"x {self.sources[1]} {self.activation}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Sam(Gate):
     section_names = ("sam",)
 
@@ -49,7 +48,7 @@ class Sam(Gate):
         return gated
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class ScaleChannels(Gate):
     section_names = ("scale_channels",)
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from ...errors import DarknetError
 from ..dialects import ALEXEYAB, Dialect
-from ..spec import Spec, key, names
+from ..spec import Spec, key, names, spec
 from ..training import TrainingSpec
 from ..values import flag, natural, one_of, real
 
@@ -69,7 +69,7 @@ class SizeError(DarknetError):
     """Shapes that do not fit, where another input size might."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class TrainOptions(TrainingSpec):
     """The training keys that any layer may have."""
 
@@ -87,7 +87,7 @@ class TrainOptions(TrainingSpec):
     dontloadscales: bool = key(flag, False)  # the same for its batch norm
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Layer(Spec):
     """One section after [net]. Its fields are the section's keys."""
 
@@ -97,8 +97,8 @@ class Layer(Spec):
     refused_keys = names("numload")  # it loads only some filters of a layer
 
     index: int
-    shapes: Mapping[int, Shape] = field(compare=False, repr=False)  # of the image and the layers, by index
-    layers_so_far: Sequence["Layer"] = field(compare=False, repr=False)
+    shapes: Mapping[int, Shape] = field(compare=False)  # of the image and the layers, by index
+    layers_so_far: Sequence["Layer"] = field(compare=False)
 
     @property
     def kind(self) -> str:
@@ -176,7 +176,7 @@ class Layer(Spec):
         return indices
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Activated(Layer):
     activation: str
 
@@ -194,7 +194,7 @@ class Activated(Layer):
             )
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Weighted(Activated):
     activation: str = key(activation_name, "logistic")
 

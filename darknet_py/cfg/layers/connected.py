@@ -1,13 +1,11 @@
 """[connected], a fully connected layer. Unlike a convolution, it stores its weights before its batch norm."""
 
-from dataclasses import dataclass
-
-from ..spec import key
+from ..spec import key, spec
 from ..values import flag, positive
 from .base import Array, Shape, Weighted, batch_norm_arrays
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Connected(Weighted):
     section_names = ("connected", "conn")
 

@@ -1,16 +1,15 @@
 """[convolutional], [deconvolutional] and [local]: the layers that slide filters over their input."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..dialects import ALEXEYAB, PJREDDIE
-from ..spec import key, names
+from ..spec import key, names, spec
 from ..values import flag, integer, natural, positive
 from .base import Array, Layer, Shape, SizeError, TrainOptions, Weighted, batch_norm_arrays
 from .strides import Strides
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class ConvolutionalTrainOptions(TrainOptions):
     passive_keys = names("dot") | names("angle", ALEXEYAB)
     refused_keys = (
@@ -20,7 +19,7 @@ class ConvolutionalTrainOptions(TrainOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Filters(Weighted):
     """The keys that [convolutional] and [deconvolutional] share."""
 
@@ -45,7 +44,7 @@ class Filters(Weighted):
         return (Array("bias", (self.filters,)), *(batch_norm_arrays(self.filters) if normalizes else ()), weight)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Convolutional(Filters):
     section_names = ("convolutional", "conv")
     training_spec = ConvolutionalTrainOptions
@@ -126,7 +125,7 @@ class Convolutional(Filters):
         return f"{self.size}x{self.size}/{self.strides}{groups}{dilation}{kind}{shared} {self.activation}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Deconvolutional(Filters):
     section_names = ("deconvolutional", "deconv")
     fork = PJREDDIE
@@ -152,7 +151,7 @@ class Deconvolutional(Filters):
         return f"{self.size}x{self.size} x{self.stride} {self.activation}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Local(Weighted):
     """A convolution with separate weights at each position."""
 

@@ -1,21 +1,19 @@
 """[dropout], which zeroes random values in training and does nothing otherwise."""
 
-from dataclasses import dataclass
-
 from ..dialects import ALEXEYAB
-from ..spec import key
+from ..spec import key, spec
 from ..values import flag, natural, real
 from .base import Layer, Shape, TrainOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class DropoutTrainOptions(TrainOptions):
     dropblock: bool = key(flag, False, fork=ALEXEYAB)
     dropblock_size_rel: float = key(real, 0.0, fork=ALEXEYAB)
     dropblock_size_abs: int = key(natural, lambda above: 0 if above.dropblock_size_rel else 7, fork=ALEXEYAB)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Dropout(Layer):
     section_names = ("dropout",)
     training_spec = DropoutTrainOptions

@@ -1,14 +1,12 @@
 """[batchnorm], [normalization] and [l2norm]: three ways to bring values to a standard size."""
 
-from dataclasses import dataclass
-
 from ..dialects import ALEXEYAB, PJREDDIE
-from ..spec import key
+from ..spec import key, spec
 from ..values import positive, real
 from .base import Array, Layer, Shape, batch_norm_arrays
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Batchnorm(Layer):
     section_names = ("batchnorm",)
     fork = ALEXEYAB  # pjreddie's has it too, but crashes on a CPU
@@ -21,7 +19,7 @@ class Batchnorm(Layer):
         return tuple(array._replace(learned=False) for array in batch_norm_arrays(channels))
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Normalization(Layer):
     """AlexNet's local response normalisation."""
 
@@ -38,7 +36,7 @@ class Normalization(Layer):
         return self.input
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class L2Norm(Layer):
     section_names = ("l2norm",)
     fork = PJREDDIE

@@ -1,15 +1,13 @@
 """[maxpool], [local_avgpool] and [avgpool], which reduce each window of pixels to one value."""
 
-from dataclasses import dataclass
-
 from ..dialects import ALEXEYAB
-from ..spec import key, names
+from ..spec import key, names, spec
 from ..values import flag, natural, positive
 from .base import Layer, Shape
 from .strides import Strides
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Pool(Layer):
     stride: int = key(positive, 1)
     stride_x: int = key(positive, lambda above: above.stride, fork=ALEXEYAB)
@@ -29,7 +27,7 @@ class Pool(Layer):
         return f"{self.size}x{self.size}/{self.strides}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Maxpool(Pool):
     section_names = ("maxpool", "max")
     refused_keys = Layer.refused_keys | names("maxpool_zero_nonmax", ALEXEYAB)
@@ -57,7 +55,7 @@ class Maxpool(Pool):
         return "over channels" if self.maxpool_depth else super().summary
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class LocalAvgpool(Pool):
     section_names = ("local_avgpool", "local_avg")
     fork = ALEXEYAB
@@ -68,7 +66,7 @@ class LocalAvgpool(Pool):
         return super().infer_shape()
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Avgpool(Layer):
     section_names = ("avgpool", "avg")
 

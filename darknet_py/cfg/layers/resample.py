@@ -1,14 +1,12 @@
 """[upsample], [reorg], [reorg3d] and [crop], which change the width and height without any weights."""
 
-from dataclasses import dataclass
-
 from ..dialects import ALEXEYAB, PJREDDIE
-from ..spec import key
+from ..spec import key, spec
 from ..values import flag, integer, natural, positive, real
 from .base import Layer, Shape, SizeError, TrainOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Upsample(Layer):
     section_names = ("upsample",)
 
@@ -28,7 +26,7 @@ class Upsample(Layer):
         return f"x{self.stride}" if self.stride > 0 else f"/{-self.stride}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Blocks(Layer):
     """A layer that moves blocks of pixels into channels, or with `reverse` back out of them."""
 
@@ -53,7 +51,7 @@ class Blocks(Layer):
         return f"{'x' if self.reverse else '/'}{self.stride}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Reorg3d(Blocks):
     section_names = ("reorg3d",)
     fork = ALEXEYAB
@@ -64,7 +62,7 @@ class Reorg3d(Blocks):
         return super().infer_shape()
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Reorg(Blocks):
     section_names = ("reorg",)
 
@@ -81,7 +79,7 @@ class Reorg(Blocks):
         return super().infer_shape()
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class CropTrainOptions(TrainOptions):
     flip: bool = key(flag, False)
     angle: float = key(real, 0.0)
@@ -90,7 +88,7 @@ class CropTrainOptions(TrainOptions):
     shift: float = key(real, 0.0)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Crop(Layer):
     """Takes the middle of its input, or in training a random part."""
 

@@ -1,15 +1,14 @@
 """[route], which joins the channels of the earlier layers that it lists."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..dialects import ALEXEYAB
-from ..spec import key, names
+from ..spec import key, names, spec
 from ..values import integer, list_of, natural, positive
 from .base import Layer, Shape, SizeError
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Route(Layer):
     section_names = ("route",)
     passive_keys = names("stream wait_stream", ALEXEYAB)

@@ -1,16 +1,15 @@
 """[shortcut], which adds earlier layers to the one before it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..dialects import ALEXEYAB, PJREDDIE, Dialect
-from ..spec import key
+from ..spec import key, spec
 from ..values import integer, list_of, one_of, real
 from .base import Activated, Array, Shape, SizeError, activation_name
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Shortcut(Activated):
     section_names = ("shortcut",)
 

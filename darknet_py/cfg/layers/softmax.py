@@ -1,11 +1,10 @@
 """[softmax], [logistic] and [cost], which end a classifier and compare its output with the truth in training."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from ..dialects import PJREDDIE, Dialect
-from ..spec import key, names
+from ..spec import key, names, spec
 from ..tree import Tree, read_tree
 from ..values import flag, one_of, positive, real
 from .base import Layer, Shape, TrainOptions
@@ -13,12 +12,12 @@ from .base import Layer, Shape, TrainOptions
 NO_TRUTH = -1234  # in a truth, this marks an output that is to be left alone
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class SoftmaxTrainOptions(TrainOptions):
     noloss: bool = key(flag, False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class CostTrainOptions(TrainOptions):
     passive_keys = names("ratio noobj")
     refused_keys = TrainOptions.refused_keys | names("thresh")
@@ -28,12 +27,12 @@ class CostTrainOptions(TrainOptions):
     smooth: float = key(real, 0.0, fork=PJREDDIE)  # the share of the truth that is spread over all outputs
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Criterion(Layer):
     """A layer that training compares with a truth of the same shape."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Softmax(Criterion):
     """A softmax over all values of its input, or over each of `groups` equal parts."""
 
@@ -61,13 +60,13 @@ class Softmax(Criterion):
         return "tree" if self.tree else f"{self.groups} groups" if self.groups > 1 else ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Logistic(Criterion):
     section_names = ("logistic",)
     fork = PJREDDIE
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Cost(Criterion):
     """Outside training it does nothing."""
 

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 from ...dialects import ALEXEYAB
-from ...spec import key
+from ...spec import key, spec
 from ...tree import read_class_map
 from ...values import flag, list_of, positive, real
 from ..base import Layer, Shape, TrainOptions
@@ -21,7 +20,7 @@ def _anchor_list(text: str) -> tuple[float, ...]:
     return list_of(real)(_MISSING_COMMA.sub(",", text))
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class HeadTrainOptions(TrainOptions):
     """Darknet takes these settings for augmentation from the last head."""
 
@@ -31,7 +30,7 @@ class HeadTrainOptions(TrainOptions):
     max_boxes: int = key(positive, lambda above: above.dialect.max_boxes, name="max")
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class ScaledTrainOptions(HeadTrainOptions):
     """The weights of the terms in the deltas of YOLOv1 and v2."""
 
@@ -42,7 +41,7 @@ class ScaledTrainOptions(HeadTrainOptions):
     rescore: bool = key(flag, False)  # objectness aims at the IoU, and not at 1
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Head(Layer):
     classes: int = key(positive, 20)
     num: int = key(positive, 1)  # anchors in all; in [detection], boxes for each cell
@@ -75,7 +74,7 @@ class Head(Layer):
             raise self.problem(f"coords={coords} is not supported: a box has four. Write coords=4.", "coords")
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class AnchoredHead(Head):
     """A head whose boxes are multiples of the anchors, a list of widths and heights."""
 

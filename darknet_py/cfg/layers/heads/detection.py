@@ -1,22 +1,20 @@
 """[detection], the head of YOLOv1."""
 
-from dataclasses import dataclass
-
 from ...dialects import PJREDDIE
-from ...spec import key, names
+from ...spec import key, names, spec
 from ...values import flag, positive
 from ..base import Shape, TrainOptions
 from .base import Head, ScaledTrainOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class DetectionTrainOptions(ScaledTrainOptions):
     passive_keys = TrainOptions.passive_keys | names("reorg")
 
     forced: bool = key(flag, False)  # the size of an object decides which box is responsible
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Detection(Head):
     """Its input is flat: all class scores, then all confidences, then all boxes."""
 

@@ -1,17 +1,16 @@
 """[region], the head of YOLOv2."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from ...dialects import ALEXEYAB, PJREDDIE
-from ...spec import key, names
+from ...spec import key, names, spec
 from ...tree import Tree, read_tree
 from ...values import flag, integer, positive, real
 from ..base import Shape, TrainOptions
 from .base import AnchoredHead, ScaledTrainOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class RegionTrainOptions(ScaledTrainOptions):
     passive_keys = TrainOptions.passive_keys | names("absolute mask_scale log sqrt")
     refused_keys = TrainOptions.refused_keys | names("background classfix")
@@ -23,7 +22,7 @@ class RegionTrainOptions(ScaledTrainOptions):
     focal_loss: bool = key(flag, False, fork=ALEXEYAB)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Region(AnchoredHead):
     """Its anchors are in cells."""
 

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from ...dialects import ALEXEYAB
-from ...spec import key, names
+from ...spec import key, names, spec
 from ...values import flag, integer, list_of, natural, one_of, real
 from ..base import Layer, Shape, TrainOptions
 from .base import MAX_ANCHORS, AnchoredHead, HeadTrainOptions
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class MaskedTrainOptions(HeadTrainOptions):
     """`deltas/yolov3.py` and `deltas/yolov3_extensions.py` explain each key where they use it."""
 
@@ -33,18 +32,18 @@ class MaskedTrainOptions(HeadTrainOptions):
     counters_per_class: tuple[int, ...] = key(list_of(integer), (), fork=ALEXEYAB)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class YoloTrainOptions(MaskedTrainOptions):
     focal_loss: bool = key(flag, False, fork=ALEXEYAB)
     show_details: bool = key(flag, True, fork=ALEXEYAB)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class GaussianTrainOptions(MaskedTrainOptions):
     uc_normalizer: float = key(real, 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class MaskedHead(AnchoredHead):
     """A net has several. They list the same anchors, in pixels of the input, and `mask` picks each head's own."""
 
@@ -76,7 +75,7 @@ class MaskedHead(AnchoredHead):
         return super().infer_shape()
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Yolo(MaskedHead):
     section_names = ("yolo",)
     training_spec = YoloTrainOptions
@@ -86,7 +85,7 @@ class Yolo(MaskedHead):
     new_coords: bool = key(flag, False, fork=ALEXEYAB)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class GaussianYolo(MaskedHead):
     """Each of x, y, w and h is followed by its uncertainty."""
 
