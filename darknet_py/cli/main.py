@@ -2,7 +2,9 @@
 
 import argparse
 import errno
+import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -23,6 +25,14 @@ COMMANDS = (
     *("detect", "classify", "train", "map", "accuracy", "anchors", "check", "new"),
     *("info", "export", "bench", "pull", "verify"),
 )
+_PREDICTING = ("detect", "classify", "detector test", "detector demo", "classifier predict", "yolo test")
+
+
+def program() -> NoReturn:
+    """`darknet-py` as a process of its own."""
+    status = main()
+    gc.freeze()  # the system is about to free all memory, so Python need not search it for garbage first
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -81,9 +91,25 @@ def _dispatch(words: list[str], cleanup: ExitStack) -> int:
             from .darknet.log import logging_to
 
             cleanup.enter_context(logging_to(arguments.log))
+    if name in _PREDICTING:
+        _import_inference_quickly()
     flags.apply_gpu_index(arguments)
     status: int = command.run(arguments)
     return status
+
+
+def _import_inference_quickly() -> None:
+    """For one image, imports take longer than the net does. Two things that they bring along can be spared."""
+    # NumPy's BLAS would start a spinning thread for each core. torch may have a BLAS too, which does need them.
+    is_blas_unset = "OPENBLAS_NUM_THREADS" not in os.environ
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # imports make many objects, and no garbage
+    try:
+        import_module("..inference.job", __package__)
+    finally:
+        gc.enable()
+        if is_blas_unset:
+            del os.environ["OPENBLAS_NUM_THREADS"]
 
 
 def _module(command: str) -> ModuleType:

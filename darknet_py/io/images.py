@@ -11,7 +11,7 @@ from ..errors import DarknetError, warn
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath, reading
 from . import jpeg
-from .pillow import MODES, convert, explaining_decode_errors, orientation, upright_pixels
+from .pillow import MODES, convert, explaining_decode_errors, orientation, turned, upright_pixels
 
 
 @runtime_checkable
@@ -102,10 +102,10 @@ def _decode_jpeg(image: Image.Image, file: IO[bytes], channels: int, name: str, 
 
     if is_draft:
         image.draft(None, (1, 1))
-    elif image.mode == MODES.get(channels) and orientation(image) == 1:
+    elif image.mode == MODES.get(channels):
         pixels = jpeg.decode_directly(content(), image.mode)
         if pixels is not None:
-            return pixels
+            return turned(pixels, orientation(image))
     try:
         image.load()
     except OSError:

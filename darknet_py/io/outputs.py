@@ -9,7 +9,6 @@ Anything else that has the name is kept, and a warning says where things went:
 
 import io
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -20,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..errors import DarknetError, warn
 from ..utils.files import StrPath, explaining_write_errors, reading, writing
 from .kinds import DRAWING, RECORDING, Kind
+from .paths import is_windows_only
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -77,7 +77,8 @@ class Outputs:
         if self.is_input(path):
             return False
         is_same_kind = kind.matches(path)
-        if not os.path.getsize(path) or (is_same_kind and not kind.is_record):
+        is_placeholder = not os.path.getsize(path) and path.suffix.lower() != ".txt"  # an empty label says "no objects"
+        if is_placeholder or (is_same_kind and not kind.is_record):
             return True
         if is_same_kind or keep_name:
             move_aside(path)
@@ -180,7 +181,7 @@ def _is_marked(path: Path) -> bool:
 
 def local_path(path: StrPath) -> Path:
     """With ~ as the home folder. Elsewhere than on Windows, C:\\results would become a file of that very name."""
-    if os.name != "nt" and re.match(r"[A-Za-z]:[/\\]", os.fspath(path)):
+    if is_windows_only(os.fspath(path)):
         raise DarknetError(f"{path}: this is a Windows path. Give a path on this machine.")
     return Path(os.path.expanduser(path))
 

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -13,23 +14,36 @@ from ..utils.files import StrPath
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 _STRIP_PIXELS = 1 << 21
-_TURNS = {  # by EXIF orientation
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+_TILE = 256
+# By EXIF orientation: whether rows become columns, and then the steps down and across.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
 }
 
 
 def upright_pixels(image: Image.Image, channels: int, name: str) -> Pixels:
     image.load()
-    if (turn := _TURNS.get(orientation(image))) is not None:
-        stored_as, image = image.format, image.transpose(turn)
-        image.format = stored_as
-    return convert(image, channels, name)
+    return turned(convert(image, channels, name), orientation(image))
+
+
+def turned(pixels: Pixels, orientation: int) -> Pixels:
+    if orientation not in _TURNS:
+        return pixels
+    is_sideways, down, across = _TURNS[orientation]
+    view = (pixels.swapaxes(0, 1) if is_sideways else pixels)[::down, ::across]
+    # Several times faster than view.copy(): tiles fit the CPU's cache, and single channels give NumPy long loops.
+    result = np.empty(view.shape, np.uint8)
+    height, width, channels = view.shape
+    for top, left, channel in product(range(0, height, _TILE), range(0, width, _TILE), range(channels)):
+        part = slice(top, top + _TILE), slice(left, left + _TILE), channel
+        result[part] = view[part]
+    return result
 
 
 def orientation(image: Image.Image) -> int:

@@ -36,9 +36,10 @@ def test_images_and_videos_together(model, cli):
     Path("clips").mkdir()
     make_video("clips/a.mkv", [0, 40])
     Path("clips/b.mp4").write_text("<html>")
-    status, out, err = cli("detect", *model, "clips", save("a.png"), "--save", "drawn")
+    save("clips/a.png")
+    status, out, err = cli("detect", *model, "clips", "--save", "drawn")
     assert status == 1 and "b.mp4: cannot be opened as a video" in err and "1 of 3 inputs" in err
-    assert [line["filename"] for line in lines(out)] == ["a.png", "clips/a.mkv", "clips/a.mkv"]
+    assert [line["filename"] for line in lines(out)] == ["clips/a.png", "clips/a.mkv", "clips/a.mkv"]
     assert sorted(os.listdir("drawn")) == ["a.jpg", "a.mp4"]
 
 
@@ -65,10 +66,17 @@ def test_no_video_of_the_users_is_overwritten(suffix, model, cli):
     assert all(Path(name).read_bytes() == content for name, content in originals.items())
 
 
+def test_drawings_do_not_come_back_as_inputs(model, cli):
+    make_video(Path(save("set/a.jpg")).with_name("b.mp4"), [0, 40])
+    for _ in range(3):
+        assert len(lines(cli("detect", *model, "set", "--save", "set")[1])) == 3
+    assert sorted(os.listdir("set")) == ["a-2.jpg", "a.jpg", "b-2.mp4", "b.mp4"]
+
+
 def test_a_password_in_a_list_is_not_shown(model, cli):
     with serving(lambda request: request.send_error(404)) as host:
         for first_line in ("", save("a.png")):
-            Path("list.txt").write_text(f"{first_line}\nhttp://me:sesame@{host}/\n")
+            Path("list.txt").write_text(f'{first_line}\n"http://me:sesame@{host}/"\n')
             status, _, err = cli("detect", *model, "list.txt")
             assert status == 1 and host in err and "sesame" not in err
 

@@ -70,6 +70,14 @@ def test_an_orientation_in_exif_is_followed_once(suffix, tmp_path):
     assert alike(to_pixels(path, 3), scene()) and upright_size(path) == (64, 48)
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_opencvs(orientation, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(scene(0, 300, 520)).save(path := tmp_path / "a.jpg", exif=exif)
+    assert np.array_equal(to_pixels(path, 3), cv2.imread(str(path))[:, :, ::-1])
+
+
 @pytest.mark.parametrize("suffix", ["tga", "jp2"])
 def test_rarer_formats(suffix, tmp_path):
     Image.fromarray(noise()).save(tmp_path / f"a.{suffix}")

@@ -2,7 +2,6 @@
 
 import argparse
 
-from ...cfg.dialects import ALEXEYAB
 from ...errors import DarknetError
 from ...io.kinds import Kind
 from ...io.outputs import save
@@ -26,12 +25,11 @@ def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
     from ...data.datafile import read_data_file
-    from ...data.dataset import read_dataset
     from ...templates.anchors import cluster
 
     number, width, height = arguments.num_of_clusters, arguments.width, arguments.height
     data = read_data_file(arguments.data)
-    dataset = read_dataset(data.find("train"), None, ALEXEYAB)
+    dataset = data.dataset("train", None)
     report(dataset.summary)
     sides = dataset.rows[dataset.rows[:, 3:].min(1) > 0, 3:] * np.array([width, height], np.float32)
     if len(sides) < number:

@@ -41,8 +41,7 @@ def _ranges(text: str) -> list[range]:
 def load_detector(arguments: argparse.Namespace, data: "DataFile", graph: Graph, **options: Any) -> "Detector":
     from ...inference.detector import Detector
 
-    data.require_classes(graph)
-    names = data.find("names") if data.names_file else None
+    names = data.names(graph)
     detector = Detector(arguments.cfg, arguments.weights, names=names, **model_options(arguments), **options)
     if names is None:
         report(f"Names: {detector.names_origin}")

@@ -24,24 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import numpy as np
-
-    from ...weights import Weights, read_starting_weights, write_weights
+    from ...weights import Weights, read_first_layers, write_weights
 
     graph = read_graph(arguments.cfg, arguments.weights)
     sources = (arguments.cfg, arguments.weights)
     if os.path.exists(arguments.out) and any(os.path.samefile(arguments.out, path) for path in sources):
         raise DarknetError(f"{arguments.out}: the model would be overwritten. Choose a name like net.conv.15.")
-    weights, loaded = read_starting_weights(arguments.weights, graph, np.random.default_rng(0))
+    kept = Weights(Header(graph.dialect.header_version), read_first_layers(arguments.weights, graph, arguments.layers))
     first = replace(graph, layers=graph.layers[: arguments.layers])
-    _, length = read_header(arguments.weights)
-    has_class_outputs = graph.heads and arguments.layers >= graph.heads[0].index
-    if length < 4 * first.weight_floats or (has_class_outputs and length != 4 * graph.weight_floats):
-        raise DarknetError(
-            f"{arguments.weights}: it does not hold all of the first {arguments.layers} layers of {graph.path} "
-            f"({loaded}). Keep fewer layers, or use the cfg that it was trained with."
-        )
-    kept = Weights(Header(graph.dialect.header_version), weights.layers[: arguments.layers])
     backbone = Kind("the first layers of this net", partial(_is_backbone, graph))
     path = Outputs().claim(arguments.out, backbone, keep_name=not arguments.out.lower().endswith(".weights"))
     write_weights(path, first, kept)

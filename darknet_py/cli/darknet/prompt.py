@@ -12,7 +12,7 @@ from typing import Generic, cast
 
 from ...errors import DarknetError, counted
 from ...inference.predictor import Predictor, Result
-from ...io.inputs import locate
+from ...io.paths import locate
 from ...utils.arrays import Pixels
 from ..common import report
 
@@ -93,4 +93,4 @@ def _typed_paths() -> Iterator[str]:
     while line := text.readline(_LONGEST_LINE):
         if "\0" in line or len(line) == _LONGEST_LINE:
             raise DarknetError("stdin is not a list of paths. Give one image's path on each line.")
-        yield line.strip() and (locate(line.strip(), "") or line.strip())
+        yield line.strip() and (locate(line.strip()) or line.strip())

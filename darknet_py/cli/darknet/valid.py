@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ...errors import DarknetError, counted, fail, quoted
+from ...errors import DarknetError, counted, quoted
 from ..common import report
 from .forks import choose_fork
 from .loading import add_model, head_lines, load_detector
@@ -17,36 +17,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
     from ...data.datafile import read_data_file
-    from ...data.dataset import listed_images
-    from ...io.inputs import spellings
-    from .results import coco_image_ids, suppressed, write_coco, write_voc
+    from ...data.faults import skipping_unreadable
+    from ...inference.job import with_progress
+    from ...results.challenges import coco_image_ids, suppressed, write_coco, write_voc
 
     fork, graph = choose_fork(arguments)
     data = read_data_file(arguments.data)
     keys = {name: option.value for name, option in data.section.options.items()}
-    kind, folder = keys.get("eval", "voc"), Path(spellings(keys.get("results", "results"))[1])
+    kind, folder = keys.get("eval", "voc"), Path(data.output_folder("results"))
     if kind in ("bdd", "kitti", "imagenet"):  # as in Darknet, any other word means voc
         raise DarknetError(f"{data.section.place('eval')}: eval={kind} is not supported. Write voc or coco.")
     if "map" in keys and graph.tree:
         raise DarknetError(f"{data.section.place('map')}: a class map is not supported. Remove {quoted(keys['map'])}.")
-    paths = listed_images(data.find("valid"))
+    paths = data.images("valid")
     detector = load_detector(
         arguments, data, graph, threshold=fork.valid_threshold, nms=1, letterbox=fork.letterbox(graph)
     )
     for line in head_lines(fork, graph):
         print(line)
-    stream = tqdm(detector.stream_files(paths, fail), total=len(paths), unit=" images", leave=False, disable=None)
     power = graph.heads[-1].nms_distance_power
-    results = ((index, pixels, suppressed(found, pixels, fork.valid_nms, power)) for index, pixels, found in stream)
-    if kind == "coco":
-        target = folder / f"{arguments.out or 'coco_results'}.json"
-        write_coco(target, results, coco_image_ids(paths, fork.ids_lead))
-        report(f"Saved {target}")
-    else:
-        prefix = str(folder / (arguments.out or "comp4_det_test_"))
-        write_voc(prefix, results, paths, detector.names)
-        report(f"Saved {counted(len(detector.names), 'file')}: {prefix}*.txt")
+    with skipping_unreadable(data.find("valid"), len(paths)) as on_error:
+        stream = with_progress(detector.stream_files(paths, on_error), len(paths), " images")
+        results = ((index, pixels, suppressed(found, pixels, fork.valid_nms, power)) for index, pixels, found in stream)
+        if kind == "coco":
+            target = folder / f"{arguments.out or 'coco_results'}.json"
+            write_coco(target, results, coco_image_ids(paths, fork.ids_lead))
+            report(f"Saved {target}")
+        else:
+            prefix = str(folder / (arguments.out or "comp4_det_test_"))
+            write_voc(prefix, results, paths, detector.names)
+            report(f"Saved {counted(len(detector.names), 'file')}: {prefix}*.txt")
     return 0

@@ -1,11 +1,9 @@
 """Telling videos from images, and naming them without giving away a password."""
 
-import glob
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Literal
 
 from ...errors import url_origin
@@ -33,29 +31,16 @@ class Source:
         return cls("file", text, text, os.path.splitext(os.path.basename(text))[0])
 
 
-def is_video(name: str) -> bool:
-    return name.lower().endswith(VIDEO_SUFFIXES) or Source.of(name).kind != "file"
-
-
 def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The images and the videos. A folder or glob gives its images or, if it has none, its videos."""
-    files = [path for name in inputs if Source.of(name).kind == "file" for path in _videos_for(name)]
-    paths = find_images(files)
-    are_videos = [is_video(path) and not path.isdecimal() for path in paths]  # a stray number in a list is no camera
-    images = [path for path, is_one in zip(paths, are_videos, strict=True) if not is_one]
-    return images, [*compress(paths, are_videos), *(name for name in inputs if Source.of(name).kind != "file")]
-
-
-def _videos_for(name: str) -> list[str]:
-    """Or the name itself, for `find_images` to expand."""
-    videos = []
-    if not os.path.isfile(name):
-        for path in glob.iglob(os.path.join(glob.escape(name), "*") if os.path.isdir(name) else name, recursive=True):
-            if path.lower().endswith(IMAGE_SUFFIXES):
-                return [name]
-            if path.lower().endswith(VIDEO_SUFFIXES):
-                videos.append(path)
-    return sorted(videos) or [name]
+    """The images, and the videos. Cameras and streams that are named outright come last, since they may never end."""
+    files = [name for name in inputs if Source.of(name).kind == "file"]
+    images, videos = [], []
+    for path in find_images(files, IMAGE_SUFFIXES + VIDEO_SUFFIXES):
+        if "://" in path and URL.fullmatch(url := path.strip("\"'")):  # in a list, where a stray number is no camera
+            videos.append(url)
+        else:
+            (videos if path.lower().endswith(VIDEO_SUFFIXES) else images).append(path)
+    return images, videos + [name for name in inputs if Source.of(name).kind != "file"]
 
 
 def _public_name(scheme: str, rest: str) -> tuple[str, str]:

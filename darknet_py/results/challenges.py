@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import DarknetError, quoted, warn
-from ...io.growing import GrowingFile
-from ...io.kinds import Kind
-from ...io.outputs import Outputs
-from ...ops.nms import nms
-from ...results.detections import Detections
-from ...utils.arrays import Floats, Pixels
-from ...utils.files import writing
+from ..errors import DarknetError, quoted, warn
+from ..io.growing import GrowingFile
+from ..io.kinds import Kind
+from ..io.outputs import Outputs
+from ..ops.nms import nms
+from ..utils.arrays import Floats, Pixels
+from ..utils.files import writing
+from .detections import Detections
 
 Results = Iterable[tuple[int, Pixels, Detections]]  # each with its index in the list
 _COCO_CATEGORIES = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 _COCO_ENTRY = '{"image_id":%d, "category_id":%d, "bbox":[%f, %f, %f, %f], "score":%f}'
 _VOC_LINE = b"%s %f %f %f %f %f\n"
-_VOC = Kind.starting_with("a file of VOC results", rb"[^\n]+( -?\d+\.\d{6}){5}\r?\n")
+_VOC = Kind.starting_with("a file of VOC results", rb"$|[^\n]+( -?\d+\.\d{6}){5}\r?\n")
 _COCO = Kind.starting_with("a file of COCO results", rb'\[\s*(\]\s*$|\{"image_id":\d+, "category_id":\d+, "bbox":\[)')
 
 
