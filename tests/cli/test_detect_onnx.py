@@ -19,7 +19,7 @@ def test_every_input_and_output_without_torch(model, cli):
     pytest.importorskip("onnxruntime")
     assert cli("export", *model, "net.onnx", "--end-to-end")[0] == 0
     make_video(Path(save("set/a.png")).with_name("b.mp4"), [0, 40])
-    options = ["set", "--tile-size", "32", "-thresh", ".4", "--track", "--classes", "1", "-i", "-1"]
+    options = ["set", "--tile-size", "32", "-thresh", ".2", "--track", "--classes", "1", "-i", "-1"]
     assert cli("detect", *model, *options, "-out", "out.json")[0] == 0
     outputs = ["-out", "onnx.json", "--save", "drawn", "--save-labels"]
     command = [sys.executable, "-c", WITHOUT_TORCH, "detect", "net.onnx", *options, *outputs]

@@ -85,7 +85,7 @@ def test_a_password_with_a_quote_is_not_shown_either(model, cli):
     with serving(lambda request: request.send_error(404)) as host:
         Path("list.txt").write_text(f"http://me:open'sesame@{host}/\n")
         status, _, err = cli("detect", *model, "list.txt")
-    assert status == 1 and f'"http://{host}". Write' in err and "sesame" not in err
+    assert status == 1 and f"http://{host}: cannot be opened" in err and "sesame" not in err
 
 
 @pytest.mark.parametrize("name", ["a.mts", "a.M4V", "a.mpg"])

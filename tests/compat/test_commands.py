@@ -192,7 +192,7 @@ def test_the_dialect_option_beats_the_flags(folder, cli):
         (f"detector test {AB} gone.png", 1, "gone.png"),
         ("detector valid kitti.data ab.cfg ab.weights", 1, "kitti.data:2: eval=kitti"),
         ("detector valid unnumbered.data ab.cfg ab.weights", 0, "place in the list"),
-        ("partial ab.cfg short.weights a.conv.9 9", 1, "does not hold all"),
+        ("partial ab.cfg short.weights a.conv.9 9", 1, "does not hold layer 3"),
         (f"detector test {KINDS} pictures/11.png", 1, "finds no boxes"),
     ],
 )
