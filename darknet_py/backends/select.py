@@ -11,6 +11,7 @@ from .devices import device_name
 from .model import Model
 from .onnx_file import OnnxFile, OnnxFileBackend
 from .openvino.builder import OpenVinoBuilder
+from .triton.builder import TritonBuilder
 
 if TYPE_CHECKING:
     import torch
@@ -27,9 +28,9 @@ def choose_backends(model: Model | OnnxFile) -> Choice:
     if isinstance(model, OnnxFile):
         return Choice([lambda: OnnxFileBackend(model)])
     if model.device == "cpu":
-        return Choice([lambda: _eager(model)], _if_available(OpenVinoBuilder(model)))
+        return Choice([lambda: _eager(model)], _first_available(TritonBuilder(model), OpenVinoBuilder(model)))
     if model.device.startswith("cuda"):
-        return Choice([lambda: _cuda_graph(model), lambda: _eager(model)])
+        return Choice([lambda: _cuda_graph(model), lambda: _eager(model)], _first_available(TritonBuilder(model)))
     on_cpu = replace(model, device="cpu", precision="fp32")
     return Choice([lambda: _proven_against(_eager(on_cpu), model), lambda: _eager(on_cpu)])
 
@@ -40,8 +41,8 @@ def choose_device(device: "str | torch.device | None", precision: str | None = N
     return torch.device(device_name(device, precision))
 
 
-def _if_available(builder: Builder) -> Builder | None:
-    return builder if builder.is_available() else None
+def _first_available(*builders: Builder) -> Builder | None:
+    return next((builder for builder in builders if builder.is_available()), None)
 
 
 def _eager(model: Model) -> "EagerBackend":
@@ -58,11 +59,9 @@ def _eager(model: Model) -> "EagerBackend":
 
 
 def _cuda_graph(model: Model) -> Backend:
-    from .cuda_graph.replay import Replayer
+    from .cuda_graph.backend import CudaGraphBackend
 
-    backend = _eager(model)
-    backend.run_network = Replayer(backend.network)
-    return backend
+    return CudaGraphBackend(model)
 
 
 def _proven_against(trusted: "EagerBackend", model: Model) -> Backend:

@@ -1,47 +1,82 @@
-"""Replays a program as a CUDA graph once a batch shape comes back."""
+"""Runs recurring work as a CUDA graph."""
 
 import threading
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-from .capture import capture
+from .recorder import CudaGraph, Recorder, has_graphs
+from .streams import current_stream
 
-Forward = Callable[[Tensor], tuple[Tensor, ...]]
+Outputs = tuple[Tensor, ...]
+Forward = Callable[[Tensor], Outputs]
+_TOLERANCE = 1e-2  # a replay runs the same kernels, but some add in no fixed order
 
 
-class _Recording(NamedTuple):
-    graph: "torch.cuda.CUDAGraph"
-    images: Tensor
-    outputs: tuple[Tensor, ...]
+def agrees(ours: Tensor, expected: Tensor, tolerance: float) -> bool:
+    """Whether they are finite in the same places, and there differ by at most this share of the largest value."""
+    ours, expected = ours.float(), expected.float()
+    is_finite = expected.isfinite()
+    error, scale = (torch.where(is_finite, x, 0).abs().max() for x in (ours - expected, expected))
+    return bool((ours.isfinite() == is_finite).all() & (error <= tolerance * scale))
 
 
 class Replayer:
-    """The first batch of a shape runs eagerly, so that one image never waits for a capture."""
+    """Work runs plainly the first time, so that a single image never waits for a capture. Then it is recorded."""
 
-    def __init__(self, forward: Forward) -> None:
-        self._forward = forward
-        self._recordings: dict[torch.Size, _Recording | None] = {}
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._recorder = Recorder(device) if has_graphs(device) else None
+        self._seen: set[Hashable] = set()
+        self._recordings: dict[Hashable, tuple[CudaGraph, Outputs]] = {}
         self._lock = threading.Lock()
+        self._last_turn = torch.get_device_module(device).Event()
 
-    def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
-        with self._lock, torch.cuda.device(images.device):
-            if images.shape not in self._recordings:
-                self._recordings[images.shape] = None
-                return self._forward(images)
-            recording = self._recordings[images.shape] = self._recordings[images.shape] or self._record(images)
-            recording.images.copy_(images)
-            recording.graph.replay()
-            # The next replay, perhaps on another thread's stream, overwrites the recording's tensors.
-            outputs = tuple(output.clone() for output in recording.outputs)
-            torch.cuda.current_stream().synchronize()
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Hold this from writing the inputs to copying the outputs: all threads and streams share those tensors."""
+        stream = current_stream(self._device)
+        with self._lock:
+            stream.wait_event(self._last_turn)
+            try:
+                yield
+            finally:
+                self._last_turn.record(stream)
+
+    def run(self, key: Hashable, work: Callable[[], Outputs]) -> Outputs:
+        """All work with one key must do the same operations on the same tensors."""
+        if key in self._recordings:
+            graph, outputs = self._recordings[key]
+            graph.replay()
             return outputs
+        if self._recorder is None or key not in self._seen:
+            self._seen.add(key)
+            return work()
+        expected = self._recorder.rehearse(lambda: tuple(output.clone() for output in work()))
+        graph, outputs = self._recorder.record(work)
+        graph.replay()
+        if not all(agrees(*pair, _TOLERANCE) for pair in zip(outputs, expected, strict=True)):
+            raise RuntimeError("a CUDA graph gave another result than the operations that it recorded")
+        self._recordings[key] = graph, outputs
+        return outputs
 
-    def _record(self, images: Tensor) -> _Recording:
-        static_images = images.clone()
-        # Recordings never run at once and their outputs are copied, so they can share their memory.
-        pool = next((other.graph.pool() for other in self._recordings.values() if other), None)
-        graph, outputs = capture(lambda: self._forward(static_images), pool)
-        return _Recording(graph, static_images, outputs)
+
+class ReplayedNetwork:
+    """Calls a network through one graph for each batch size.
+
+    `inputs` is the memory for the largest batch. Images that do not fit it go to `otherwise`.
+    """
+
+    def __init__(self, network: Forward, inputs: Tensor, replayer: Replayer, otherwise: Forward) -> None:
+        self._network, self._inputs, self._replayer, self._otherwise = network, inputs, replayer, otherwise
+
+    def __call__(self, images: Tensor) -> Outputs:
+        inputs = self._inputs[: len(images)]
+        if inputs.shape != images.shape:
+            return self._otherwise(images)
+        with self._replayer.turn():
+            inputs.copy_(images)
+            outputs = self._replayer.run(len(inputs), lambda: self._network(inputs))
+            return tuple(output.clone() for output in outputs)  # the next replay overwrites them

@@ -1,83 +1,60 @@
-"""Decides when the fused network is worth building, and keeps what tuning found."""
+"""The fused back end: one chosen kernel for each step of the net, with resizing, decoding and NMS around them."""
 
-import json
-import threading
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...cfg.graph import Graph
-from ...utils.arrays import Floats, Pixels
-from .. import cache
-from ..cuda_graph.replay import Forward, Replayer
+from ...utils.arrays import Pixels
+from ..base import Array, Boxes, BoxFilter
+from ..cuda_graph.replay import ReplayedNetwork, Replayer
+from ..cuda_graph.streams import current_stream, on_stream, wait_for_stream
 from ..eager.backend import EagerBackend
+from ..model import Model
 from .network import FusedNetwork
-from .pipeline import Pipeline, Selector, has_pipeline
-from .tuning import Tuner
+from .pipeline import BATCHES_IN_FLIGHT, Pipeline
+from .tuning import Chooser, microseconds_of
 
-CALLS_BEFORE_TUNING = 200
+_BATCH_SIZES = (1, 4, 16)  # besides the model's largest
 
 
-class FusedEngine:
-    """A batch size starts on `plain`, and moves over once it has recurred enough, or soon if it was tuned before."""
+class TritonBackend(EagerBackend):
+    """Making one loads all its kernels and runs each once. It captures no graph, so it can be made on any thread."""
 
-    def __init__(self, graph: Graph, program: EagerBackend, plain: Forward) -> None:
-        self.calls_before_tuning = CALLS_BEFORE_TUNING
-        self._graph, self._program, self._plain = graph, program, plain
-        self._calls: Counter[tuple[str, int]] = Counter()
-        self._built: dict[tuple[str, int], Any] = {}
-        self._lock = threading.Lock()
+    name = "Triton"
 
-    def __call__(self, images: Tensor) -> tuple[Tensor, ...]:
-        def build(key: str) -> Forward:
-            return Replayer(self._tuned(key, images.to(self._program.dtype)))
+    def __init__(self, model: Model, choose: Chooser) -> None:
+        super().__init__(model)
+        graph, largest, replayer = model.graph, model.batch_size, Replayer(self.device)
+        with self.inference():
+            self.fused = FusedNetwork(self.network, graph.input, largest)
+            # Kernels are compared on these values. Zeros would hide their mistakes.
+            noise = torch.Generator(self.device).manual_seed(0)
+            self.fused.images.uniform_(generator=noise)
+            for batch in sorted({min(size, largest) for size in (*_BATCH_SIZES, largest)}):
+                self.fused.prepare(batch, choose)
+            self.run_network = ReplayedNetwork(self.fused, self.fused.images, replayer, otherwise=self.network)
+            self._pipeline = None
+            if graph.heads and not graph.tree:
+                self._pipeline = Pipeline(graph, model.fit, self.fused, self.heads, replayer)
+                self.concurrency = BATCHES_IN_FLIGHT
+            wait_for_stream(self.device)  # from here on, other streams use these tensors
+        if self._pipeline:  # loads its kernels now, and not in the caller's first frame
+            self.detect([np.zeros((1, 1, graph.input.channels), np.uint8)], BoxFilter(threshold=1))
 
-        forward: Forward = self._when_due("images", len(images), build) or self._plain
-        return forward(images)
+    def detect(self, images: Sequence[Pixels], wanted: BoxFilter) -> list[Boxes]:
+        """With a class tree, or more candidates than the device's lists hold, only the network is fused."""
+        if self._pipeline:
+            with self.inference():
+                if (found := self._pipeline(images, wanted)) is not None:
+                    return found
+        return super().detect(images, wanted)
 
-    def boxes(
-        self, frames: list[Pixels], heads: Sequence[Any], threshold: float, overlap: float
-    ) -> list[Floats] | None:
-        """As a Pipeline gives them. None if the usual way must be taken."""
-        channels, height, width = self._graph.input
-        if not has_pipeline(self._graph) or any(frame.shape != (height, width, channels) for frame in frames):
-            return None
-
-        def build(key: str) -> Pipeline:
-            images = torch.from_numpy(np.stack(frames)).to(self._program.device).permute(0, 3, 1, 2)
-            return Pipeline(Selector(self._tuned(key, images), heads))
-
-        pipeline: Pipeline | None = self._when_due("frames", len(frames), build)
-        return pipeline(frames, threshold, overlap) if pipeline else None
-
-    def _when_due(self, kind: str, count: int, build: Callable[[str], Any]) -> Any:
-        job = kind, count
-        if job not in self._built:
-            with self._lock:
-                self._calls[job] += 1
-                is_due = self._calls[job] > self.calls_before_tuning
-                if is_due or (self._calls[job] == 2 and cache.has(self._key(job))):
-                    self._built[job] = self._built.get(job) or build(self._key(job))
-        return self._built.get(job)
-
-    def _tuned(self, key: str, images: Tensor) -> FusedNetwork:
-        built = []
-
-        def tune() -> bytes:
-            tuner = Tuner({})
-            built.append(FusedNetwork(self._program, images, tuner))
-            return json.dumps(tuner.choices).encode()
-
-        with torch.cuda.device(images.device if images.is_cuda else -1):
-            choices = json.loads(cache.remembered(key, tune))
-            return built[0] if built else FusedNetwork(self._program, images, Tuner(choices))
-
-    def _key(self, job: tuple[str, int]) -> str:
-        device = self._program.device
-        card = (torch.cuda.get_device_name(device), torch.backends.cudnn.version()) if device.type == "cuda" else None
-        libraries = ("torch", "triton", "cudnn")
-        return cache.key_for(self._graph, libraries, more=[repr((job, card)).encode()])
+    def layer_milliseconds(self, images: Array) -> dict[int, float]:
+        steps, launches = self.network.plan.steps, self.fused.launches[self.fused.batch_for(len(images))]
+        with self.inference(), on_stream(current_stream(self.device), self.device):
+            return {
+                steps[index].layer.index: sum(microseconds_of(launch, self.device) for launch in of_step) / 1000
+                for index, of_step in launches.items()
+                if of_step
+            }

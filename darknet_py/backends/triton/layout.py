@@ -1,4 +1,8 @@
-"""Where each result of a plan lives, and which steps may run side by side. No torch."""
+"""Where in memory each step's result lives, and which steps may run side by side. No torch.
+
+A [route] joins its sources along the channels. If each source is written straight into its share of the joined tensor,
+the route itself has nothing left to do. A buffer is used again once all who read it have finished.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -22,12 +26,14 @@ class Slot(NamedTuple):
 
 
 class Turn(NamedTuple):
+    """When a step runs. The steps of one lane (a CUDA stream) run in order, and lanes run side by side."""
+
     lane: int
-    waits: tuple[int, ...]  # for steps on other lanes
+    waits: tuple[int, ...]  # the steps on other lanes that must finish first
 
 
 def joins_in_place(step: Step) -> bool:
-    """A route's sources are written straight into it where they can be, and a part of one source is a view."""
+    """Whether it is a [route] that the layout takes care of. The input image lies outside the layout."""
     return isinstance(step.layer, Route) and IMAGE not in step.sources
 
 
@@ -46,7 +52,7 @@ class Layout:
         self.turns = _take_turns(plan)
 
     def copies(self, index: int) -> list[tuple[Slot, Slot]]:
-        """What is left for a route to do: from where, and to where."""
+        """The sources of a route that could not be written straight into it: from where, and to where."""
         step, whole = self._steps[index], self.slots[index]
         assert isinstance(step.layer, Route)
         pairs, start = [], whole.start
@@ -74,6 +80,7 @@ class Layout:
         return hosts
 
     def _root(self, index: int) -> tuple[int, int]:
+        """The outermost result that this one lies in, and its first channel there."""
         start = 0
         while index in self._hosts:
             index, offset = self._hosts[index]
@@ -84,10 +91,14 @@ class Layout:
         return -(-self._shapes[root].channels // ALIGNMENT) * ALIGNMENT
 
     def _share_buffers(self, kept: Collection[int]) -> dict[int, int]:
-        """A buffer is taken over only once the data flow itself puts all its users first, whatever the lanes."""
-        ancestors = {IMAGE: 0}  # sets of steps, as bits
-        users: dict[int, int] = defaultdict(int)
-        done_first: dict[int, int] = {}
+        """The buffer of each outermost result. Sets of steps are kept as the bits of an integer; -1 is all steps.
+
+        A result may take over a buffer only if it depends on every step that used it. Then those have finished,
+        whichever lanes they ran on.
+        """
+        ancestors = {IMAGE: 0}  # the steps that each step depends on
+        users: dict[int, int] = defaultdict(int)  # the steps that read or write each result
+        done_first: dict[int, int] = {}  # the steps that finish before anything writes to each result
         for index, step in self._steps.items():
             ancestors[index] = 0
             for source in set(step.sources) - {IMAGE}:

@@ -1,16 +1,11 @@
-"""Nets for the fused engine, with odd channel counts, groups and non-square inputs."""
+"""Nets for the fused back end, with odd channel counts, groups and non-square inputs."""
 
-import torch
-
-from darknet_py.backends.eager.backend import EagerBackend
-from darknet_py.backends.rewrite import rewrite
+from darknet_py.backends.model import Model
 from darknet_py.cfg.graph import read_graph
-from darknet_py.nn.network import Network
 from darknet_py.weights import read_weights
 
 from ...support import conv, net, section, write_model, yolo
-
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+from ..cuda_graph.stand_in import DEVICE
 
 
 def residual(first, second="linear"):
@@ -43,14 +38,15 @@ NETS = {
 }
 
 
-def prepare(folder, text):
-    """The plain network, and the FP16 program."""
-    cfg, weights = write_model(folder, text)
-    graph = read_graph(cfg)
-    arrays = read_weights(weights, graph)
-    return Network(graph, arrays), EagerBackend(rewrite(graph), arrays, DEVICE, torch.float16)
+class SmallBatches(Model):
+    batch_size = 4  # the interpreter is slow
 
 
-def frames_for(graph, count=2):
-    channels, height, width = graph.input
-    return torch.randint(256, (count, height, width, channels), dtype=torch.uint8)
+def model_of(folder, text, dialect="alexeyab", fit=""):
+    cfg, weights = write_model(folder, text, dialect=dialect)
+    graph = read_graph(cfg, dialect=dialect)
+    return SmallBatches(graph, read_weights(weights, graph), str(DEVICE), "fp16", fit)
+
+
+def choose_plain(signature, candidates, out):
+    return next(iter(candidates)).load(b"")

@@ -1,9 +1,18 @@
-"""Compiles kernels for a card that need not be there: python -m tests.backends.triton.compile_only CAPABILITY NET..."""
+"""Compiles kernels for a card that need not be there: python -m tests.backends.triton.compile_only CAPABILITY [--all]
 
+It compiles each kernel once, and the convolution in the tiling that needs the most shared memory. `--all` adds every
+tiling, activation and precision. It fails if a kernel needs more shared memory than the card gives a block.
+"""
+
+import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+
+os.environ.pop("TRITON_INTERPRET", None)
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import numpy as np
 import torch
@@ -15,55 +24,72 @@ from darknet_py import load
 from darknet_py.augment.detector_rendering import render
 from darknet_py.augment.detector_sampling import Axis, Sample, Tile
 from darknet_py.augment.kernel import augment_kernel
-from darknet_py.backends.triton.launches import slide
-from darknet_py.backends.triton.network import FusedNetwork
-from darknet_py.backends.triton.pipeline import Pipeline, Selector
-from darknet_py.training.batch_norm_kernels import fuse_normalization
+from darknet_py.backends.triton import candidates
+from darknet_py.backends.triton.activations import ACTIVATIONS
+from darknet_py.backends.triton.backend import TritonBackend
+from darknet_py.training.fused_batch_norm import load_kernels
 
-from ...support import conv, net, noise, write_cfg
-from .cases import DEVICE, NETS, frames_for, head, prepare
+from ...support import conv, net, noise, section, write_cfg
+from .cases import NETS, choose_plain, head, model_of, route
+
+# For one block, from the table of compute capabilities in NVIDIA's CUDA programming guide.
+SHARED_KIBIBYTES = {75: 64, 86: 99, 87: 163, 89: 99, 90: 227}
+WIDE = net(8, 8, 128) + conv(128, activation="mish") + section("shortcut", from_=-1)
+POOL = net(8, 8, 16) + section("maxpool", size=3)
+REGION = route(0) + conv(7, 1, "linear") + section("region", classes=2, anchors=[1, 1])
 
 
 def compile_instead_of_running(capability):
-    target, run = GPUTarget("cuda", capability, 32), JITFunction.run
-    triton.runtime.driver.set_active(
-        SimpleNamespace(get_current_device=int, get_current_stream=int, get_current_target=lambda: target)
-    )
+    target, run, seen = GPUTarget("cuda", capability, 32), JITFunction.run, set()
+    driver = SimpleNamespace(get_current_device=int, get_current_stream=int, get_current_target=lambda: target)
+    triton.runtime.driver.set_active(driver)
+    candidates._capability = lambda device: divmod(capability, 10)
 
     def compile_(kernel, *arguments, **options):
         compiled = run(kernel, *arguments, **options | {"warmup": True})
-        features = [word for word in ("wgmma", "cp.async", "global.v4") if word in compiled.asm["ptx"]]
-        print(kernel.fn.__name__, f"{compiled.metadata.shared} bytes shared", *features)
+        if compiled.hash not in seen:
+            seen.add(compiled.hash)
+            features = [word for word in ("wgmma", "mma.sync", "cp.async") if word in compiled.asm["ptx"]]
+            print(kernel.fn.__name__, f"{compiled.metadata.shared} bytes shared", *features, flush=True)
+            assert compiled.metadata.shared <= 1024 * SHARED_KIBIBYTES[capability], options
 
     JITFunction.run = compile_
 
 
-@torch.inference_mode()
-def detect_once(names):
-    last_way = SimpleNamespace(choose=lambda signature, candidates, out: list(candidates)[-1][1]())
-    for name in names:
-        with tempfile.TemporaryDirectory() as folder:
-            plain, program = prepare(folder, NETS[name] + head(nms_kind="diounms"))
-        frames = frames_for(plain.graph)
-        network = FusedNetwork(program, frames.permute(0, 3, 1, 2).to(program.device), last_way)
-        slide(*network.outputs[:1] * 2)()
-        heads = [plain.layers[layer.index].to(program.device) for layer in plain.graph.heads]
-        Pipeline(Selector(network, heads))(list(frames.numpy()), 0.5, 0.5)
+def compile_candidates(chosen, signature, all_candidates, out):
+    plain, *others = all_candidates
+    for candidate in others[chosen]:
+        candidate.compile()
+    return plain.load(b"")
 
 
-def train_once():
-    with tempfile.TemporaryDirectory() as folder:
-        layers = conv(32, batch_normalize=1) + conv(70, activation="mish", batch_normalize=1)
-        network = load(write_cfg(Path(folder), net(16, 16) + layers), device=DEVICE).train()
-    axis = Axis(*np.zeros((5, 16), np.float32))
+def compile_inference(folder, everything):
+    last_or_all = slice(None) if everything else slice(-1, None)
+    for text in (WIDE, POOL, *(NETS.values() if everything else ())):
+        model = model_of(folder, text)
+        TritonBackend(model, partial(compile_candidates, last_or_all))
+    for heads in [head(nms_kind="diounms") + REGION, *([head(80, "logistic", new_coords=1)] if everything else ())]:
+        TritonBackend(model_of(folder, net(8, 8) + conv(8) + heads), choose_plain)
+
+
+def compile_training(folder, everything):
+    axis, cpu = Axis(*np.zeros((5, 16), np.float32)), torch.device("cpu")
     tile = Tile(noise(4, 4, 4), np.zeros(4), axis, axis, np.zeros((0, 5)), (0, 1, 1), 0, 0, 0)
-    images, _ = render([Sample([tile], tile.corners)], 3, True, DEVICE, augment_kernel=augment_kernel)
-    fuse_normalization(network)
-    with torch.autocast(DEVICE.type, torch.bfloat16):
-        network(images)[0].sum().backward()
+    for saturating in (True, False) if everything else (True,):
+        render([Sample([tile], tile.corners)], 3, saturating, cpu, augment_kernel=augment_kernel)
+    activations = ACTIVATIONS if everything else ["mish"]
+    layers = "".join(conv(64, activation=activation, batch_normalize=1) for activation in activations)
+    network = load(write_cfg(folder, net(16, 16) + layers), dialect="alexeyab").train()
+    for dtype in (torch.bfloat16, torch.float16, torch.float32) if everything else (torch.bfloat16,):
+        load_kernels(network, cpu, dtype)
+
+
+def main(arguments):
+    compile_instead_of_running(int(arguments[0]))
+    with tempfile.TemporaryDirectory() as folder:
+        compile_inference(Path(folder), "--all" in arguments)
+        compile_training(Path(folder), "--all" in arguments)
 
 
 if __name__ == "__main__":
-    compile_instead_of_running(int(sys.argv[1]))
-    detect_once(sys.argv[2:])
-    train_once()
+    main(sys.argv[1:])

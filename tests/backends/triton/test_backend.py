@@ -1,84 +1,109 @@
-"""The fused engine as Detector uses it. Without a GPU, the interpreter stands in and nothing is replayed or timed."""
+"""The fused back end as Detector and Classifier take it up. benchmarks.gpu_check does so through a real child."""
 
-import threading
-from functools import partial
-
+import numpy as np
 import pytest
 import torch
 
 pytest.importorskip("triton")
 
-from darknet_py import Detector
-from darknet_py.backends import select as runner
-from darknet_py.backends.triton import OPT_IN, is_opted_in, pipeline
-from darknet_py.backends.triton import backend as engine
-from darknet_py.backends.triton.tuning import Tuner
+from darknet_py import Classifier, Detector
+from darknet_py.backends import child, model
+from darknet_py.backends.triton import OPT_IN, candidates, is_opted_in, nms_kernels, pipeline, preprocess, trial
+from darknet_py.backends.triton.trial import require_faster
+from darknet_py.errors import DarknetWarning
 
 from ...support import as_rows, conv, net, noise, unmatched, write_model
 from .cases import DEVICE, head
 
+OPTIONS = {"device": DEVICE, "precision": "fp16", "dialect": "alexeyab"}
 
-def one_at_a_time(forward):
-    """What a Replayer promises, without a graph."""
-    lock = threading.Lock()
 
-    def run(images):
-        with lock:
-            return tuple(output.clone() for output in forward(images))
+class Broken:
+    def __init__(self, failure=None):
+        self._failure = failure
 
-    return run
+    def __getitem__(self, grid):
+        if self._failure:
+            raise RuntimeError(self._failure)
+        return lambda *arguments: None
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
+def opted_in(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(engine, "CALLS_BEFORE_TUNING", 3)
-    if DEVICE.type == "cpu":
-        monkeypatch.setattr(engine, "Tuner", partial(Tuner, measure=lambda launch: 0))
-        for module in (engine, runner):
-            monkeypatch.setattr(module, "Replayer", one_at_a_time)
+    monkeypatch.setenv(OPT_IN, "1")
+    monkeypatch.setattr(child, "can_start", lambda: False)  # the build then sees this test's patches
+    monkeypatch.setattr(model, "_MAX_BATCH", 1)
+    monkeypatch.setattr(candidates, "TILINGS", candidates.TILINGS[1:2])
+    monkeypatch.setattr(trial, "require_faster", lambda *backends: None)
+
+
+@pytest.fixture
+def files(opted_in, tmp_path):
     return write_model(tmp_path, net(8, 6) + conv(8, stride=2) + head())
 
 
-@pytest.fixture
-def detectors(model, monkeypatch):
-    """Makes one on the usual path, and then ones on the fused path."""
-    make = partial(Detector, *model, device=DEVICE, precision="fp16", dialect="alexeyab", threshold=0.4)
-    usual = make()
-    monkeypatch.setattr(runner, "is_opted_in", lambda device: True)
-    return usual, make
-
-
-def assert_same(ours, theirs):
+def assert_as_in_torch(detector, files):
+    ours, theirs = detector(noise(), 0.2), Detector(*files, **OPTIONS)(noise(), 0.2)
     assert len(theirs) and unmatched(as_rows(ours), as_rows(theirs)) == 0
-    torch.testing.assert_close(ours.xyxy, theirs.xyxy, atol=0.05, rtol=0)
 
 
 def test_it_is_off_unless_asked_for(monkeypatch):
     monkeypatch.delenv(OPT_IN, raising=False)
-    assert not is_opted_in(torch.device("cuda"))
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    assert not is_opted_in("cuda:0")
     monkeypatch.setenv(OPT_IN, "1")
-    assert is_opted_in(torch.device("cuda")) and not is_opted_in(torch.device("cpu"))
+    assert is_opted_in(torch.device("cuda")) and not is_opted_in("cpu") and not is_opted_in("mps")
+
+
+def test_it_is_built_once_and_a_later_failure_costs_one_message(files, monkeypatch):
+    first = Detector(*files, **OPTIONS)
+    first.warm_up()
+    monkeypatch.setattr(child.Child, "run", None)
+    again = Detector(*files, **OPTIONS)
+    again.warm_up()
+    assert first.runner.backend == again.runner.backend == "Triton"
+    assert_as_in_torch(again, files)
+    monkeypatch.setattr(pipeline.Pipeline, "_detect", lambda *arguments: 1 / 0)
+    with pytest.warns(DarknetWarning, match="Triton failed, so the net goes on"):
+        assert_as_in_torch(again, files)
+    assert_as_in_torch(again, files)
 
 
 @pytest.mark.parametrize(
-    "frame, kind", [(noise(6, 8), "frames"), (noise(20, 30), "images")], ids=["net-sized", "other"]
+    "module, kernel, broken, reason",
+    [
+        (preprocess, "resize", Broken("Failed to find C compiler"), "C compiler"),
+        (nms_kernels, "suppress", Broken(), "other boxes"),
+    ],
+    ids=["failing", "wrong"],
 )
-def test_it_tunes_once_the_work_recurs_and_the_next_detector_does_not_wait(frame, kind, detectors):
-    usual, make = detectors
-    for first_fused_call in (4, 2):
-        detector = make()
-        for call in range(1, 5):
-            assert_same(detector(frame), usual(frame))
-            assert ((kind, 1) in detector.runner.fused._built) == (call >= first_fused_call)
-
-
-def test_a_crowded_image_loses_no_boxes_and_a_stream_keeps_its_order(detectors, monkeypatch):
-    monkeypatch.setattr(pipeline, "CAPACITY", 32)
-    usual, make = detectors
-    detector, frames = make(), [noise(6, 8, seed=seed) for seed in range(6)]
-    detector.batch_size = 2
+def test_a_bad_kernel_is_never_taken_up_nor_tried_again(module, kernel, broken, reason, files, monkeypatch):
+    monkeypatch.setattr(module, kernel, broken)
+    with pytest.warns(DarknetWarning, match=reason):
+        Detector(*files, **OPTIONS).warm_up()
+    monkeypatch.setattr(child.Child, "run", None)
+    detector = Detector(*files, **OPTIONS)
     detector.warm_up()
-    for threshold in (0.33, 0.005):
-        for ours, frame in zip(detector.stream(frames, threshold), frames, strict=True):
-            assert_same(ours, usual(frame, threshold))
+    assert detector.runner.backend != "Triton"
+
+
+def test_a_slower_back_end_is_refused(files, monkeypatch):
+    backend = Detector(*files, **OPTIONS).runner.run(lambda backend: backend)
+    milliseconds = {backend: 1, "running": 2}
+    monkeypatch.setattr(trial, "interleaved", lambda runs, **_: milliseconds)
+    require_faster(backend, "running")
+    milliseconds[backend] = 3
+    with pytest.raises(trial.NotWorthwhile):
+        require_faster(backend, "running")
+
+
+def test_a_classifier(opted_in, tmp_path):
+    files = write_model(tmp_path, net(8, 8) + conv(8, stride=2) + "[avgpool]\n[softmax]\n")
+    classifier = Classifier(*files, **OPTIONS)
+    expected = classifier(noise()).probabilities
+    classifier.warm_up()
+    assert classifier.runner.backend == "Triton"
+    np.testing.assert_allclose(classifier(noise()).probabilities, expected, atol=1e-3)
+    images = torch.zeros(1, 3, 8, 8)
+    assert classifier.runner.run(lambda backend: backend.layer_milliseconds(images)).keys() == {0, 1, 2}

@@ -1,0 +1,93 @@
+"""Captures CUDA graphs without stopping the device, and cleans up after a capture that fails.
+
+Capture on the thread that asked for the work, never in the background. While a capture is open, torch refuses random
+numbers and torch.cuda.synchronize() on every other thread, which would break the caller's own code.
+"""
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import torch
+
+from .streams import current_stream, on_stream, private_stream
+
+Result = TypeVar("Result")
+CudaGraph = Any  # torch.cuda.CUDAGraph
+_one_capture_at_a_time = threading.Lock()
+
+
+def has_graphs(device: torch.device) -> bool:
+    return hasattr(torch.get_device_module(device), "CUDAGraph")
+
+
+class Recorder:
+    """Its graphs share their working memory, so only one may run at a time, and all must be dropped together."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._library = device, torch.get_device_module(device)
+        # torch reuses a block of memory only on the stream that it came from, so sharing needs one stream too.
+        self._stream, self._pool = private_stream(device), self._library.graph_pool_handle()
+
+    def rehearse(self, run: Callable[[], Result]) -> Result:
+        """Run it plainly. Libraries set themselves up for a new thread, stream or shape, which a capture forbids."""
+        caller = current_stream(self._device)
+        self._stream.wait_stream(caller)
+        try:
+            with on_stream(self._stream, self._device):
+                return run()
+        finally:
+            caller.wait_stream(self._stream)
+
+    def record(self, run: Callable[[], Result]) -> tuple[CudaGraph, Result]:
+        """The graph, and the tensors that each replay fills. Nothing is computed yet."""
+        with _one_capture_at_a_time, _no_garbage_collection(), on_stream(self._stream, self._device):
+            self._make_room()
+            graph = self._begin(self._pool)
+            try:
+                result = run()
+            finally:
+                self._end(graph)
+        return graph, result
+
+    def _make_room(self) -> None:
+        """A graph cannot use the memory that torch has cached. Releasing it waits for the device, so do that rarely."""
+        if self._device.type == "cuda":
+            free, _ = torch.cuda.mem_get_info(self._device)
+            if free < torch.cuda.memory_reserved(self._device) - torch.cuda.memory_allocated(self._device):
+                torch.cuda.empty_cache()
+
+    def _begin(self, pool: Any) -> CudaGraph:
+        """Not torch.cuda.graph, which always waits for the device and releases the cache."""
+        graph = self._library.CUDAGraph()
+        # The first capture makes tensors for the random generator, which a later capture in training must change.
+        with torch.inference_mode(False):
+            graph.capture_begin(pool=pool, capture_error_mode="thread_local")
+        return graph
+
+    def _end(self, graph: CudaGraph) -> None:
+        try:
+            graph.capture_end()
+        except RuntimeError:
+            # After a spoiled capture, torch's allocator and random generator still believe that it is going on.
+            with suppress(RuntimeError, AttributeError):
+                torch._C._cuda_endAllocateToPool(self._device.index, self._pool)
+            with suppress(RuntimeError):
+                harmless = self._begin(None)
+                torch.zeros(1, device=self._device)
+                harmless.capture_end()
+            raise
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A collection could destroy some old graph, which aborts the capture (pytorch#161037)."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

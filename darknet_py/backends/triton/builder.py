@@ -1,0 +1,66 @@
+"""Builds the fused back end, for the mechanism in upgrade.py. Triton is imported only when that begins."""
+
+from pathlib import Path
+
+from ..base import StagedBackend
+from ..builder import Builder
+from . import is_opted_in, toolchain
+
+CHOICES = "choices"  # the file with each step's kernel
+
+
+class TritonBuilder(Builder):
+    name = "Triton"
+    tolerance = 2e-2  # torch's operators round to FP16 more often
+
+    @property
+    def seconds_before_build(self) -> float:
+        return 2
+
+    def is_available(self) -> bool:
+        return self.model.precision == "fp16" and is_opted_in(self.model.device)
+
+    def fingerprint(self) -> object:
+        return toolchain(self.model.device)
+
+    def build(self, folder: Path) -> None:
+        from ..cuda_graph.backend import CudaGraphBackend
+        from .trial import require_faster, require_same_boxes
+
+        self.compile()
+        fused = self.tune(folder)
+        if self.model.graph.heads:
+            require_same_boxes(fused)
+        if self.model.device != "cpu":  # the interpreter is for trying the code, and is never faster
+            require_faster(fused, CudaGraphBackend(self.model))
+
+    def compile(self) -> None:
+        """Put all of Triton's candidates into its cache. Every batch size has the same ones."""
+        import torch
+
+        from ..eager.network import FoldedNetwork
+        from ..rewrite import rewrite
+        from .network import FusedNetwork
+        from .tuning import compiling_in_parallel
+
+        model = self.model
+        folded = FoldedNetwork(rewrite(model.graph), model.weights, torch.device(model.device), torch.float16)
+        with torch.inference_mode(), compiling_in_parallel() as choose:
+            FusedNetwork(folded, model.input, 1).prepare(1, choose)
+
+    def tune(self, folder: Path) -> StagedBackend:
+        from .backend import TritonBackend
+        from .tuning import Tuner
+
+        tuner = Tuner()
+        backend = TritonBackend(self.model, tuner)
+        tuner.save(folder / CHOICES)
+        return backend
+
+    def load(self, folder: Path) -> StagedBackend:
+        from .backend import TritonBackend
+        from .tuning import Tuner
+
+        tuner = Tuner()
+        tuner.restore(folder / CHOICES)
+        return TritonBackend(self.model, tuner)

@@ -1,0 +1,1 @@
+from .stand_in import graphs  # noqa: F401

@@ -1,0 +1,1 @@
+from ..cuda_graph.stand_in import graphs  # noqa: F401
