@@ -1,4 +1,4 @@
-"""Crops, resizes, recolours and mixes a batch of RGB samples in one kernel."""
+"""Crops, resizes, recolours and mixes a batch of RGB samples in one Triton kernel, where `render` takes dozens."""
 
 from collections.abc import Sequence
 
@@ -27,15 +27,20 @@ def augment_kernel(samples: Sequence[Sample], saturating: bool, pool: PixelPool,
     plans = [values for tile in tiles for values in (tile.fill[:3], tile.colour, *tile.x, *tile.y)]
     tables = first_tiles, np.array(sources), np.concatenate(plans, dtype=np.float32)
     operands = (torch.from_numpy(table).to(pool.device) for table in tables)
-    _augment[triton.cdiv(height * width, _BLOCK), count](buffer, *operands, images, height, width, saturating, _BLOCK)
+    augment[triton.cdiv(height * width, _BLOCK), count](buffer, *operands, images, height, width, saturating, _BLOCK)
     return True
 
 
 @triton.jit
-def _augment(
+def augment(
     buffer: tl.tensor, first_tiles: tl.tensor, sources: tl.tensor, plans: tl.tensor, out: tl.tensor, height: tl.tensor,
     width: tl.tensor, SATURATING: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Each output pixel is the weighted sum over its sample's tiles: one tile, two with mixup, four with mosaic.
+
+    `buffer` holds each source pixel as one 32-bit word. For each tile, `sources` has its start there and its width,
+    and `plans` has its fill colour (3 values), its change of colour (3), and its two Axis tables (5 × the side each).
+    """
     pixel, image = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.program_id(1)
     row, column = pixel // width % height, pixel % width
     red, green, blue = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
@@ -51,13 +56,14 @@ def _augment(
         r = _channel(words, 0, across, down, tl.load(plan), cover)
         g = _channel(words, 8, across, down, tl.load(plan + 1), cover)
         b = _channel(words, 16, across, down, tl.load(plan + 2), cover)
-        hue, purity, value = _to_hsv(r, g, b)
-        hue, purity, value = hue + 6 * tl.load(plan + 3), purity * tl.load(plan + 4), value * tl.load(plan + 5)
+        hue, saturation, value = _to_hsv(r, g, b)
+        hue += 6 * tl.load(plan + 3)
+        saturation, value = saturation * tl.load(plan + 4), value * tl.load(plan + 5)
         if SATURATING:
-            hue, purity, value = tl.maximum(hue, 0.0), tl.minimum(purity, 1.0), tl.minimum(value, 1.0)
-        red += weight * _from_hsv(hue, purity, value)
-        green += weight * _from_hsv(hue - 2, purity, value)
-        blue += weight * _from_hsv(hue - 4, purity, value)
+            hue, saturation, value = tl.maximum(hue, 0.0), tl.minimum(saturation, 1.0), tl.minimum(value, 1.0)
+        red += weight * _from_hsv(hue, saturation, value)
+        green += weight * _from_hsv(hue - 2, saturation, value)
+        blue += weight * _from_hsv(hue - 4, saturation, value)
         tile += 1
     place, inside = out + 3 * (image.to(tl.int64) * height * width + pixel), pixel < height * width
     tl.store(place, red, inside)
@@ -87,6 +93,7 @@ def _blend(first: tl.tensor, second: tl.tensor, share: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _to_hsv(red: tl.tensor, green: tl.tensor, blue: tl.tensor):  # type: ignore[no-untyped-def]
+    """The hue runs from 0 to 6: red is 0, green 2 and blue 4."""
     value = tl.maximum(tl.maximum(red, green), blue)
     chroma = value - tl.minimum(tl.minimum(red, green), blue)
     from_red = (green + blue - red - value + 2 * chroma) / (chroma + 1e-12)
@@ -94,7 +101,7 @@ def _to_hsv(red: tl.tensor, green: tl.tensor, blue: tl.tensor):  # type: ignore[
 
 
 @triton.jit
-def _from_hsv(hue: tl.tensor, purity: tl.tensor, value: tl.tensor) -> tl.tensor:
-    """The channel whose own hue is 0."""
+def _from_hsv(hue: tl.tensor, saturation: tl.tensor, value: tl.tensor) -> tl.tensor:
+    """The red channel. Green and blue are the same, with the hue less 2 and 4."""
     distance = tl.abs(hue - 6 * tl.floor(hue / 6 + 0.5))
-    return tl.clamp(value - tl.clamp(distance - 1, 0.0, 1.0) * purity * value, 0.0, 1.0)
+    return tl.clamp(value - tl.clamp(distance - 1, 0.0, 1.0) * saturation * value, 0.0, 1.0)

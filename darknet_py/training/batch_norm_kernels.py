@@ -1,86 +1,18 @@
-"""Batch norm and the activation after it as one operation, which moves each value eight times instead of thirteen.
+"""The Triton kernels of fused_batch_norm.py.
 
-A tensor is seen as a row for each pixel. Sizes are not compiled in, so `random=1` builds nothing new.
+A channels-last tensor is seen as a matrix, (pixels, channels). Sizes are not compiled in, so the changing sizes of
+`random=1` need no new kernels.
 """
 
-from functools import partial
-from typing import Any
-
-import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from ..backends.triton.activations import ACTIVATIONS, activate, slope
-from ..nn.layers.base import ROLLING_MOMENTUM, TRAINING_EPSILON
-from ..nn.layers.convolution import Convolutional
-from ..nn.network import Network
-
-_VALUES_PER_BLOCK = 2048
-_SUMMING_PROGRAMS = 1024  # enough to fill a large card
-
-
-def fuse_normalization(network: Network) -> None:
-    for layer in network.normalizing_layers():
-        if isinstance(layer, Convolutional) and layer.spec.activation in ACTIVATIONS:
-            layer.after_product = partial(_normalized, layer)
-
-
-def _normalized(layer: Convolutional, x: Tensor) -> Tensor:
-    arrays = layer.scale, layer.bias, layer.rolling_mean, layer.rolling_variance
-    y: Tensor = _Normalization.apply(x, *arrays, layer.spec.activation)  # type: ignore[no-untyped-call]
-    return y
-
-
-class _Normalization(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, activation: str
-    ) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
-        y, statistics = torch.empty_like(x), scale.new_empty(2, len(scale))
-        totals = _totals(_sum_values, x)
-        constants = TRAINING_EPSILON, ROLLING_MOMENTUM, activation
-        _for_each_block(_normalize, x, totals, scale, bias, statistics, mean, variance, y, *constants)
-        context.save_for_backward(x, scale, bias, statistics)
-        context.activation = activation
-        return y
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, *by_channel = context.saved_tensors
-        rows = gradient.permute(0, 2, 3, 1).flatten(0, 2)  # a route's share of a wider tensor needs no copy
-        rows = rows if rows.stride(1) == 1 else rows.contiguous()
-        operands, result = (rows, rows.stride(0), *by_channel, context.activation), torch.empty_like(x)
-        totals = _totals(_sum_gradients, x, *operands)
-        _for_each_block(_pass_back, x, *operands, totals, result)
-        return result, totals[1], totals[0], None, None, None
-
-
-def _tiling(x: Tensor) -> tuple[tuple[int, int], tuple[int, ...]]:
-    """The number of blocks down and across; and the pixels and channels of `x` and of a block."""
-    channels = x.shape[1]
-    pixels, across = x.numel() // channels, min(64, triton.next_power_of_2(channels))
-    down = _VALUES_PER_BLOCK // across
-    return (triton.cdiv(pixels, down), triton.cdiv(channels, across)), (pixels, channels, down, across)
-
-
-def _for_each_block(kernel: Any, x: Tensor, *operands: object) -> None:
-    grid, sizes = _tiling(x)
-    kernel[grid](x, *operands, *sizes)
-
-
-def _totals(kernel: Any, x: Tensor, *operands: object) -> Tensor:
-    """Two sums for each channel. They are added in a fixed order, so that a run repeats."""
-    (down, across), sizes = _tiling(x)
-    down = min(down, triton.cdiv(_SUMMING_PROGRAMS, across))
-    parts = x.new_empty(down, 2, x.shape[1], dtype=torch.float32)
-    kernel[down, across](x, *operands, parts, *sizes)
-    return parts.sum(0)
+from ..backends.triton.activations import activate, slope
 
 
 @triton.jit
 def _block(number: tl.tensor, pixels: tl.tensor, channels: tl.tensor, DOWN: tl.constexpr, ACROSS: tl.constexpr):  # type: ignore[no-untyped-def]
+    """The pixels, (DOWN, 1), and channels, (1, ACROSS), of a block, and which of its values are inside the tensor."""
     pixel = (number * DOWN + tl.arange(0, DOWN)).to(tl.int64)[:, None]
     channel = tl.program_id(1) * ACROSS + tl.arange(0, ACROSS)[None, :]
     return pixel, channel, (pixel < pixels) & (channel < channels)
@@ -108,9 +40,10 @@ def _origin(x: tl.tensor, pixels: tl.tensor, channel: tl.tensor, channels: tl.te
 
 
 @triton.jit(do_not_specialize=["pixels"])
-def _sum_values(
+def sum_values(
     x: tl.tensor, parts: tl.tensor, pixels: tl.tensor, channels: tl.tensor, DOWN: tl.constexpr, ACROSS: tl.constexpr
 ) -> None:
+    """Each program adds up its share of the values and their squares, into its own row of `parts`."""
     sums, squares = tl.zeros((DOWN, ACROSS), tl.float32), tl.zeros((DOWN, ACROSS), tl.float32)
     number = tl.program_id(0)
     while number < tl.cdiv(pixels, DOWN):
@@ -124,11 +57,12 @@ def _sum_values(
 
 
 @triton.jit(do_not_specialize=["pixels"])
-def _normalize(
+def normalize(
     x: tl.tensor, totals: tl.tensor, scale: tl.tensor, bias: tl.tensor, statistics: tl.tensor, rolling_mean: tl.tensor,
     rolling_variance: tl.tensor, y: tl.tensor, EPSILON: tl.constexpr, MOMENTUM: tl.constexpr, ACTIVATION: tl.constexpr,
     pixels: tl.tensor, channels: tl.tensor, DOWN: tl.constexpr, ACROSS: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Normalise and activate. The first block also keeps the batch's statistics, and updates the rolling ones."""
     pixel, channel, inside = _block(tl.program_id(0), pixels, channels, DOWN, ACROSS)
     shift = _by_channel(totals, channel, channels) / pixels
     variance = _by_channel(totals + channels, channel, channels) / pixels - shift * shift
@@ -168,35 +102,37 @@ def _before_activation(  # type: ignore[no-untyped-def]
 
 
 @triton.jit(do_not_specialize=["pixels"])
-def _sum_gradients(
+def sum_gradients(
     x: tl.tensor, gradient: tl.tensor, pitch: tl.tensor, scale: tl.tensor, bias: tl.tensor, statistics: tl.tensor,
     ACTIVATION: tl.constexpr, parts: tl.tensor, pixels: tl.tensor, channels: tl.tensor, DOWN: tl.constexpr,
     ACROSS: tl.constexpr,
 ) -> None:  # fmt: skip
+    """As sum_values, for the gradients of the bias and of the scale."""
     for_bias, for_scale = tl.zeros((DOWN, ACROSS), tl.float32), tl.zeros((DOWN, ACROSS), tl.float32)
     number = tl.program_id(0)
     while number < tl.cdiv(pixels, DOWN):
         pixel, channel, inside = _block(number, pixels, channels, DOWN, ACROSS)
-        standard, pull = _before_activation(
+        standard, incoming = _before_activation(
             x, gradient, pitch, scale, bias, statistics, ACTIVATION, pixel, channel, inside, channels
         )
-        for_bias += pull
-        for_scale += pull * standard
+        for_bias += incoming
+        for_scale += incoming * standard
         number += tl.num_programs(0)
     _store_sums(parts, for_bias, for_scale, channels, ACROSS)
 
 
 @triton.jit(do_not_specialize=["pixels"])
-def _pass_back(
+def input_gradient(
     x: tl.tensor, gradient: tl.tensor, pitch: tl.tensor, scale: tl.tensor, bias: tl.tensor, statistics: tl.tensor,
     ACTIVATION: tl.constexpr, totals: tl.tensor, out: tl.tensor, pixels: tl.tensor, channels: tl.tensor,
     DOWN: tl.constexpr, ACROSS: tl.constexpr,
 ) -> None:  # fmt: skip
+    """The gradient of `x`, which also acts through the batch's mean and variance (Ioffe and Szegedy, 2015)."""
     pixel, channel, inside = _block(tl.program_id(0), pixels, channels, DOWN, ACROSS)
-    standard, pull = _before_activation(
+    standard, incoming = _before_activation(
         x, gradient, pitch, scale, bias, statistics, ACTIVATION, pixel, channel, inside, channels
     )
     for_bias, for_scale = _by_channel(totals, channel, channels), _by_channel(totals + channels, channel, channels)
     factor = _by_channel(scale, channel, channels) * _by_channel(statistics + channels, channel, channels)
-    result = (pull - for_bias / pixels - standard * (for_scale / pixels)) * factor
+    result = (incoming - for_bias / pixels - standard * (for_scale / pixels)) * factor
     tl.store(out + pixel * channels + channel, result.to(out.dtype.element_ty), inside)

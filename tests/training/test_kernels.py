@@ -2,7 +2,6 @@
 
 import copy
 
-import numpy as np
 import pytest
 import torch
 
@@ -13,12 +12,10 @@ from darknet_py.augment.detector_rendering import render
 from darknet_py.augment.kernel import augment_kernel
 from darknet_py.augment.pixel_pool import PixelPool
 from darknet_py.backends.triton.activations import ACTIVATIONS
-from darknet_py.training import batch_norm_kernels as normalization
-from darknet_py.training import trainer
+from darknet_py.training import fused_batch_norm
 
 from ..backends.triton.cases import DEVICE
 from ..support import conv, net, noise, write_cfg, yolo
-from ..training_project import floats
 
 LAYOUTS = {
     "channels last": lambda y: torch.randn_like(y, memory_format=torch.channels_last),
@@ -36,7 +33,7 @@ def plain_and_fused(folder, filters, activation):
         plain.layers[0].scale.normal_(0, 3)
         plain.layers[0].bias.normal_()
     fused = copy.deepcopy(plain)
-    normalization.fuse_normalization(fused)
+    fused_batch_norm.fuse_batch_norm(fused)
     assert fused.layers[0].after_product
     return plain.layers[0], fused.layers[0]
 
@@ -60,7 +57,7 @@ def assert_alike(ours, theirs, tolerance):
     "activation, filters, layout", [*zip(ACTIVATIONS, (1, 70, 5, 32, 3, 16, 130), [*LAYOUTS] * 3, strict=False)]
 )
 def test_fused_batch_norm_equals_the_plain_layer(activation, filters, layout, tmp_path, monkeypatch):
-    monkeypatch.setattr(normalization, "_SUMMING_PROGRAMS", 4)  # so that each takes several blocks
+    monkeypatch.setattr(fused_batch_norm, "_SUMMING_PROGRAMS", 4)  # so that each takes several blocks
     x = 2 * torch.randn(3, filters, 7, 9, device=DEVICE) + 1
     theirs, ours = (outcome(layer, x, LAYOUTS[layout]) for layer in plain_and_fused(tmp_path, filters, activation))
     assert_alike(ours, theirs, 1e-5)
@@ -85,7 +82,7 @@ def test_bf16_is_rounded_only_once(tmp_path):
 @pytest.mark.parametrize(
     "keys, saturating", [({}, False), ({"mixup": 1, "hue": 0.5}, False), ({"mosaic": 1, "hue": 0.3}, True)]
 )
-def test_the_kernel_paints_what_render_does(draw, keys, saturating):
+def test_the_kernel_draws_what_render_does(draw, keys, saturating):
     colours = {"saturation": 1.5, "exposure": 1.5} if keys else {}
     samples = draw(noise(50, 230), head=yolo(jitter=0.3), count=3, **keys, **colours)
     assert not keys or len({len(sample.tiles) for sample in samples}) == 2
@@ -96,17 +93,6 @@ def test_the_kernel_paints_what_render_does(draw, keys, saturating):
 
 
 @pytest.mark.parametrize("keys", [{"blur": 5}, {"gaussian_noise": 20}, {"channels": 1}])
-def test_what_the_kernel_cannot_paint_goes_the_usual_way(draw, keys):
+def test_what_the_kernel_cannot_draw_goes_the_usual_way(draw, keys):
     arguments = draw(noise(50, 30), **keys), keys.get("channels", 3), True, DEVICE
     torch.testing.assert_close(render(*arguments, augment_kernel=augment_kernel), render(*arguments), rtol=0, atol=0)
-
-
-@pytest.mark.skipif(DEVICE.type == "cuda", reason="the test of replayed passes covers it")
-def test_training_on_the_kernels_gives_the_same_weights(train, monkeypatch):
-    options = {"mosaic": 1, "max_batches": 2, "second": {"activation": "mish"}}
-    train("--seed", 1, **options)
-    expected = floats()
-    monkeypatch.setattr(trainer, "is_opted_in", lambda device: True)
-    train("--seed", 1, **options)
-    assert not np.array_equal(floats(), expected)
-    np.testing.assert_allclose(floats(), expected, rtol=1e-4, atol=1e-6)

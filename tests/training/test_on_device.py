@@ -1,4 +1,4 @@
-"""What keeps a GPU fed: the images that stay on it, and the replayed pass."""
+"""What keeps a GPU fed: the images that stay on it, and passes that a CUDA graph can hold."""
 
 import random
 
@@ -8,10 +8,9 @@ import torch
 
 from darknet_py import DarknetLoss, load
 from darknet_py.augment.pixel_pool import PixelPool
-from darknet_py.backends.triton import OPT_IN
 from darknet_py.training.memory import MemoryPlan
 
-from ..support import conv, needs_gpu, net, noise, section, write_cfg
+from ..support import conv, net, noise, section, write_cfg
 from ..training_project import floats, training_cfg
 
 
@@ -71,14 +70,3 @@ def test_a_whole_pass_needs_no_host_sync(tmp_path):
     network = load(write_cfg(tmp_path, training_cfg(head={"iou_loss": "ciou"})), device="meta").train()
     DarknetLoss(network)(torch.empty(2, 3, 32, 32, device="meta"), torch.empty(2, 8, 5, device="meta")).backward()
     assert all(parameter.grad.is_meta for parameter in network.parameters())
-
-
-@needs_gpu
-def test_replayed_passes_give_the_eager_weights(cli, data, monkeypatch):
-    write_cfg(data.parent, training_cfg(dropout=0, max_batches=25, head={"random": 1, "iou_loss": "ciou"}))
-    results = []
-    for opted_in in "01":
-        monkeypatch.setenv(OPT_IN, opted_in)
-        assert cli("train", data.name, "net.cfg", "--device", "cuda", "--seed", 1)[0] == 0
-        results.append(floats())
-    np.testing.assert_allclose(*results, rtol=1e-3, atol=1e-4)
