@@ -127,7 +127,18 @@ def read_graph(
     cpu_parity: bool = False,
 ) -> Graph:
     """Read a cfg. Only the header of `weights` is looked at, to choose the dialect. `size` is (width, height)."""
-    sections = read_sections(cfg)
+    return build_graph(read_sections(cfg), weights, dialect=dialect, size=size, cpu_parity=cpu_parity)
+
+
+def build_graph(
+    sections: list[Section],
+    weights: StrPath | None = None,
+    *,
+    dialect: str | None = None,
+    size: tuple[int, int] | None = None,
+    cpu_parity: bool = False,
+) -> Graph:
+    """As `read_graph`, from the sections of a cfg."""
     _check_vocabulary(sections)
     if size:
         sections = _with_net_keys(sections, width=size[0], height=size[1])
