@@ -116,7 +116,9 @@ class _Chart:
         figure.set_layout_engine("none")
         self._canvas = FigureCanvasAgg(figure)
         grid = figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.12)
-        grid.update(left=_LEFT / _WIDTH, right=_RIGHT / _WIDTH, top=1 - _TOP / _HEIGHT, bottom=1 - _BOTTOM / _HEIGHT)
+        figure.subplots_adjust(
+            left=_LEFT / _WIDTH, right=_RIGHT / _WIDTH, top=1 - _TOP / _HEIGHT, bottom=1 - _BOTTOM / _HEIGHT
+        )
         self.panels: list[Axes] = list(grid.subplots(sharex=True, squeeze=False)[:, 0])
         for axes in self.panels:  # in full, as the host program may have chosen a dark style
             axes.set_facecolor("white")
