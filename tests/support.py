@@ -12,7 +12,7 @@ from darknet_py.parity.oracle import find_library
 from darknet_py.parity.seeded import seeded_network
 
 ROOT = Path(__file__).parents[1]
-SHARED = ROOT.parent / "shared"
+SHARED = Path(os.environ.get("DARKNET_PY_SHARED") or ROOT.parent / "shared")
 BOX_TOLERANCE = 1e-3
 TREE = (-1, -1, -1, 0, 0, 2, 2, 2, 4, 4)  # each class's parent
 IN_CI = bool(os.environ.get("CI"))
