@@ -5,6 +5,8 @@ Only the cfg says where one array ends and the next begins. `load_weights_upto` 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import BinaryIO
 
 import numpy as np
 
@@ -46,26 +48,26 @@ class WeightsFile:
             count = self.length // 4
             return np.asarray(np.memmap(file, "<f4", "r", self.start, count)) if count else np.zeros(0, np.float32)
 
-    def read(self, arrays: Iterable[Array], offset: int) -> LayerArrays:
-        """The arrays that follow each other from this float on."""
-        result = {}
-        with reading(self.path) as file:
-            file.seek(self.start + 4 * offset)
-            for array in arrays:
-                values = np.fromfile(file, "<f4", array.size)
-                if values.size < array.size:
-                    raise DarknetError(f"{self.path}: the file shrank while it was read. Try again once it is whole.")
-                if _is_transposed(array, self.header):
-                    values = np.moveaxis(values.reshape(*array.shape[1:], array.shape[0]), -1, 0)
-                result[array.name] = values.reshape(array.shape)
+    def read(self, layers: Iterable[tuple[int, Iterable[Array]]]) -> list[LayerArrays]:
+        """Each layer is given by the float at which it starts, and its arrays."""
+        result = []
+        with reading(self.path) as file:  # only once, since a training run may replace the file at any time
+            for offset, arrays in layers:
+                file.seek(self.start + 4 * offset)
+                result.append({array.name: self._read_array(file, array) for array in arrays})
         return result
 
     def read_all(self, graph: Graph) -> Weights:
-        layers, offset = [], 0
-        for layer in graph.layers:
-            layers.append(self.read(layer.arrays, offset) if layer.arrays else {})
-            offset += layer.weight_floats
-        return Weights(self.header, layers)
+        offsets = accumulate((layer.weight_floats for layer in graph.layers), initial=0)
+        return Weights(self.header, self.read(zip(offsets, [layer.arrays for layer in graph.layers], strict=False)))
+
+    def _read_array(self, file: BinaryIO, array: Array) -> Floats:
+        values = np.fromfile(file, "<f4", array.size)
+        if values.size < array.size:
+            raise DarknetError(f"{self.path}: the file shrank while it was read. Try again once it is fully written.")
+        if _is_transposed(array, self.header):
+            return np.moveaxis(values.reshape(*array.shape[1:], array.shape[0]), -1, 0)
+        return values.reshape(array.shape)
 
 
 def write_weights(path: StrPath, graph: Graph, weights: Weights) -> None:

@@ -19,11 +19,12 @@ def read_weights(path: StrPath, graph: Graph, allow_longer: bool = False) -> Wei
     file = WeightsFile.open(path, graph)
     if not file.fits(graph):
         own = match(file, Variant.unchanged(graph))
-        if own.ending is Ending.CFG_ENDS and not own.first_missing:
-            if not allow_longer:
-                warn(f"{path}: it has more layers after the last one of {graph.path}. They are not used.")
-        elif not (allow_longer and _may_be_cut(file, best_match(file, graph))):
-            raise misfit(file, best_match(file, graph))
+        if own.ending is not Ending.CFG_ENDS or own.first_missing:
+            best = best_match(file, graph)
+            if not (allow_longer and _may_be_cut(file, best)):
+                raise misfit(file, best)
+        elif not allow_longer:
+            warn(f"{path}: it has more layers after the last one of {graph.path}. They are not used.")
     weights = file.read_all(graph)
     _check_yolov3_tiny_mask(path, graph, weights)
     return weights
@@ -47,7 +48,7 @@ def read_first_layers(path: StrPath, graph: Graph, count: int) -> list[LayerArra
             raise DarknetError(
                 f"{path}: it does not hold {described(layer)}. Keep fewer layers, or use the cfg made for it."
             )
-    return [file.read(layer.arrays, best.found.get(layer.index, 0)) for layer in first]
+    return file.read((best.found.get(layer.index, 0), layer.arrays) for layer in first)
 
 
 def misfit(file: WeightsFile, best: Match) -> DarknetError:

@@ -33,12 +33,13 @@ def read_starting_weights(
     if not _is_usable(best):
         raise misfit(file, best)
     weights = initial_weights(graph, random)
-    for index, offset in best.found.items():
-        layer = graph.layers[index]
-        stored = file.read(best.variant.stored_arrays(layer), offset)
+    found = [graph.layers[index] for index in best.found]
+    contents = file.read((best.found[layer.index], best.variant.stored_arrays(layer)) for layer in found)
+    for layer, stored in zip(found, contents, strict=True):
         if "weight" in stored and best.variant.has_other_channels and layer is best.variant.image_layer:
             stored["weight"] = _with_channels(stored["weight"], graph.input.channels)
-        weights.layers[index] |= {a.name: stored[a.name] for a in loaded_arrays(layer) if a.name in stored}
+        wanted = {array.name for array in loaded_arrays(layer)}
+        weights.layers[layer.index] |= {name: values for name, values in stored.items() if name in wanted}
     return weights, _what_was_loaded(best)
 
 

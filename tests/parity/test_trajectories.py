@@ -19,7 +19,8 @@ def test_training_follows_darknet(name, cli, tmp_path):
     source = SHARED / "trajectories" / name
     shutil.copytree(source, tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     tmp_path.chmod(0o700)
-    status, out, err = cli("train", "case.data", "net.cfg", "start.weights", "--dialect", name.split("-")[0])
+    options = "--dialect", name.split("-")[0], "--precision", "fp32"
+    status, out, err = cli("train", "case.data", "net.cfg", "start.weights", *options)
     assert status == 0, err
     files = ["start.weights", "end.weights", "backup/net_final.weights"]
     start, end, ours = (np.fromfile(tmp_path / file, np.float32, offset=20) for file in files)

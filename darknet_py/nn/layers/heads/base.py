@@ -71,7 +71,7 @@ class Head(LayerModule[Spec]):
 
     # Nearly all boxes are background. A detector saves time by decoding only the others.
 
-    def promising(self, objectness: Tensor, threshold: float) -> Tensor:
+    def promising(self, objectness: Tensor, threshold: float | Tensor) -> Tensor:
         """Which rows could score over the threshold, judged by their raw objectness."""
         return torch.ones_like(objectness, dtype=torch.bool)
 

@@ -53,7 +53,7 @@ class Region(AnchoredHead[specs.Region]):
             return objectness * self.tree.descend(absolute, self.hier_thresh)
         return absolute * (last_flag(absolute > _LIKELY) & (objectness > 0))
 
-    def promising(self, objectness: Tensor, threshold: float) -> Tensor:
+    def promising(self, objectness: Tensor, threshold: float | Tensor) -> Tensor:
         if self.spec.background or not (self.tree or self.spec.softmax or self.spec.dialect.region_logistic_classes):
             return super().promising(objectness, threshold)  # here a score can exceed the objectness
         return objectness.sigmoid() > threshold

@@ -25,7 +25,7 @@ class Yolo(AnchoredHead[specs.Yolo | specs.GaussianYolo]):
         factors = 4 * wh.square() if self.spec.new_coords else wh.exp()  # new_coords: at most 4 anchors large
         return relative(factors * self.anchors[box], net)
 
-    def promising(self, objectness: Tensor, threshold: float) -> Tensor:
+    def promising(self, objectness: Tensor, threshold: float | Tensor) -> Tensor:
         return self._sigmoid(objectness) > threshold
 
     def _sigmoid(self, x: Tensor) -> Tensor:
