@@ -7,19 +7,12 @@ import numpy as np
 from PIL import Image
 
 from ..cfg.graph import Graph
+from ..cfg.training import Mixing
 from ..data.cache import ImageCache
 from ..data.classified import ClassifiedImages
 from ..utils.arrays import Floats, Pixels
-from .detector_sampling import (
-    CUTMIX,
-    CUTMIX_OR_MOSAIC,
-    MIXUP,
-    MOSAIC,
-    Colour,
-    augmentation_problems,
-    random_colour,
-    random_factor,
-)
+from .detector_sampling import Colour, random_colour, random_factor
+from .problems import augmentation_problems
 
 Size = tuple[int, int]  # width, height
 Box = tuple[int, int, int, int]  # left, top, right, bottom, in output pixels
@@ -49,21 +42,22 @@ class CropSample(NamedTuple):
 
 
 class Cropper:
+    """Draws a classifier's samples, as `load_data_augment` in Darknet's data.c does."""
+
     def __init__(self, graph: Graph, images: ImageCache) -> None:
         for problem in augmentation_problems(graph):
             raise problem
         self._images, self._dataset = images, cast(ClassifiedImages, images.dataset)
         self._options, self._dialect, self._width = graph.training, graph.dialect, graph.input.width
-        options = self._options
-        self._mixings = [CUTMIX] * options.cutmix + [MOSAIC] * options.mosaic
-        if options.mixup and not self._mixings:
-            self._mixings = [CUTMIX, MOSAIC] if options.mixup == CUTMIX_OR_MOSAIC else [options.mixup]
+        self._mixings = self._options.mixings
 
-    def sample(self, size: Size, random: np.random.Generator) -> CropSample:
+    def sample(self, size: Size, random: np.random.Generator, index: int | None = None) -> CropSample:
+        """`index` chooses the first image, which is otherwise drawn like any others."""
         options, (width, height) = self._options, size
         is_mixed = self._mixings and random.random() < 0.5
         patches = _patches(self._mixings[random.integers(len(self._mixings))], size, random) if is_mixed else []
-        sources = [self._images[int(random.integers(len(self._dataset)))] for _ in range(1 + len(patches))]
+        indices = [int(random.integers(len(self._dataset))) for _ in range(1 + len(patches))]
+        sources = [self._images[each] for each in (indices if index is None else [index, *indices[1:]])]
         truth, *others = (self._dataset.truth(source.labels, options.label_smooth_eps) for source in sources)
         shares = [opacity * (box[2] - box[0]) * (box[3] - box[1]) / (width * height) for box, opacity in patches]
         truth = truth + sum(share * (other - truth) for share, other in zip(shares, others, strict=True))
@@ -101,14 +95,14 @@ class Cropper:
         return sorted(sides)
 
 
-def _patches(mixing: int, size: Size, random: np.random.Generator) -> list[Patch]:
+def _patches(mixing: Mixing, size: Size, random: np.random.Generator) -> list[Patch]:
     def lengths(least: float, most: float) -> list[int]:
         return [int(random.integers(int(side * least), int(side * most) + 1)) for side in size]
 
     width, height = size
-    if mixing == MIXUP:
+    if mixing == Mixing.MIXUP:
         return [Patch((0, 0, width, height), 0.5)]
-    if mixing == CUTMIX:
+    if mixing == Mixing.CUTMIX:
         across, down = lengths(0.3, 0.8)
         left, top = int(random.integers(width - across)), int(random.integers(height - down))
         return [Patch((left, top, left + across, top + down))]

@@ -5,14 +5,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .detector_sampling import Colour
+from .upload import upload
 
 
-def recoloured(images: Tensor, colours: list[Colour], saturating: bool) -> Tensor:
-    """Through HSV. A fourth channel is left alone, and a grey image has only its exposure changed."""
-    if all(colour == (0, 1, 1) for colour in colours):
-        return images
-    hue_shift, saturation, exposure = torch.tensor(colours, device=images.device)[:, :, None, None, None].unbind(1)
+def recoloured(images: Tensor, colours: Tensor, saturating: bool) -> Tensor:
+    """In place, through HSV. `colours` has a row for each image: the hue's shift, and factors for the other two.
+
+    A fourth channel is left alone, and a grey image has only its exposure changed.
+    """
+    hue_shift, saturation, exposure = colours[:, :, None, None, None].unbind(1)
     if images.shape[1] < 3:
         return images.mul_(exposure).clamp_(max=1)
     red, green, blue = images[:, :3].split(1, 1)
@@ -39,7 +40,8 @@ def gaussian_blurred(images: Tensor, kernel_sizes: list[int]) -> Tensor:
     offsets = np.arange(-radius, radius + 1)
     deviations = 0.3 * ((sizes - 1) / 2 - 1) + 0.8  # OpenCV's choice for a kernel size
     weights = np.exp(-0.5 * (offsets / deviations) ** 2) * (abs(offsets) <= sizes // 2)
-    kernels = torch.from_numpy((weights / weights.sum(1, keepdims=True)).repeat(channels, 0)).to(images)[:, None]
+    weights = (weights / weights.sum(1, keepdims=True)).repeat(channels, 0).astype(np.float32)
+    kernels = upload([weights], images.device)[0][:, None]
     planes = F.pad(images, (radius,) * 4, mode="reflect").flatten(0, 1)
     for kernel in (kernels[:, :, None], kernels[..., None]):
         planes = F.conv2d(planes, kernel, groups=count * channels)

@@ -7,12 +7,17 @@ import torch
 from torch import Tensor
 
 from ..utils.arrays import Pixels
+from .upload import upload
 
 _MOST_PIXELS = 1 << 30  # with a batch's own beside them, they must have 32-bit indices
 
 
 class PixelPool:
-    """Images of any sizes lie end to end in one buffer of whole pixels: the lasting ones, then the latest others."""
+    """Images of any sizes lie end to end in one buffer, with one element for each pixel.
+
+    First come the *lasting* images, which the host's cache keeps too, as far as there is room. After them come the
+    others of the latest batch, which the next batch overwrites.
+    """
 
     def __init__(
         self, device: torch.device, room_bytes: int = 0, is_lasting: Callable[[Pixels], bool] = lambda _: False
@@ -49,9 +54,9 @@ class PixelPool:
 
     def _write(self, images: list[Pixels], first: int, end: int) -> None:
         word = np.int32 if images[0].shape[2] == 4 else np.uint8
-        words = torch.from_numpy(np.concatenate([pixels.reshape(-1).view(word) for pixels in images]))
+        (words,) = upload([np.concatenate([pixels.reshape(-1).view(word) for pixels in images])], self.device)
         if self._buffer is None or not first:
-            self._buffer = words.to(self.device)
+            self._buffer = words
             return
         if end > len(self._buffer):
             grown = self._buffer.new_empty(end + min(end // 2, self._room - self._used))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
 from ..errors import DarknetError, did_you_mean
 from .dialects import ALEXEYAB
@@ -10,6 +11,15 @@ from .values import MAX_INT, flag, integer, list_of, natural, positive, real
 
 MAX_BATCH = 65_536
 POLICIES = ("constant", "step", "steps", "exp", "poly", "sigmoid", "random", "sgdr")
+
+
+class Mixing(IntEnum):
+    """The ways to make one sample of several images. Darknet keeps them as these values of `mixup`."""
+
+    MIXUP = 1
+    CUTMIX = 2
+    MOSAIC = 3
+    CUTMIX_OR_MOSAIC = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +41,7 @@ class Training(TrainingSpec):
         ALEXEYAB,
     )
     refused_keys = names("time_steps") | names(
-        """loss_scale try_fix_nan attention adversarial_lr track contrastive unsupervised weights_reject_freq
+        """try_fix_nan attention track contrastive unsupervised weights_reject_freq
         equidistant_point badlabels_rejection_percentage num_sigmas_reject_badlabels dynamic_minibatch""",
         ALEXEYAB,
     )
@@ -48,6 +58,8 @@ class Training(TrainingSpec):
     eps: float = key(real, lambda above: above.dialect.adam_epsilon)
     clip: float = key(real, 0.0)
     ema_alpha: float = key(real, 0.0, fork=ALEXEYAB)
+    loss_scale: float = key(real, 1.0, fork=ALEXEYAB)
+    adversarial_lr: float = key(real, 0.0, fork=ALEXEYAB)
 
     burn_in: int = key(natural, 0)
     power: float = key(real, 4.0)
@@ -85,6 +97,15 @@ class Training(TrainingSpec):
     label_smooth_eps: float = key(real, 0.0, fork=ALEXEYAB)
 
     @property
+    def mixings(self) -> list[Mixing]:
+        """Those that a mixed sample chooses from. `cutmix` and `mosaic` each override `mixup`."""
+        if self.cutmix or self.mosaic:
+            return [Mixing.CUTMIX] * self.cutmix + [Mixing.MOSAIC] * self.mosaic
+        if self.mixup == Mixing.CUTMIX_OR_MOSAIC:
+            return [Mixing.CUTMIX, Mixing.MOSAIC]
+        return [Mixing(self.mixup)] if self.mixup else []
+
+    @property
     def last_iteration(self) -> int:
         """Without max_batches, a classifier trains until it is stopped."""
         return self.max_batches or MAX_INT
@@ -114,7 +135,9 @@ def schedule_problems(options: Training, is_classifier: bool = False) -> Iterato
         )
     if options.batch > MAX_BATCH:
         yield options.problem(f"batch may be at most {MAX_BATCH:,}. Lower it.", "batch")
-    needs_an_end = not is_classifier or options.policy in ("poly", "sgdr") or options.ema_alpha
+    needs_an_end = (
+        not is_classifier or options.policy in ("poly", "sgdr") or options.ema_alpha or options.adversarial_lr
+    )
     if needs_an_end and not options.max_batches:
         yield options.problem("set max_batches, the number of iterations, here or with --max-batches.", "max_batches")
     if options.policy not in POLICIES:
@@ -125,6 +148,8 @@ def schedule_problems(options: Training, is_classifier: bool = False) -> Iterato
     for name, value in (("learning_rate", options.learning_rate), ("decay", options.decay), ("eps", options.eps)):
         if value < 0:
             yield options.problem(f"{name} cannot be negative.", name)
+    if options.loss_scale <= 0:
+        yield options.problem("loss_scale is a factor. Write 1 to turn it off.", "loss_scale")
     for name, value in (("momentum", options.momentum), ("B1", options.beta1), ("B2", options.beta2)):
         if not 0 <= value < 1:
             yield options.problem(f"write a {name} from 0 to under 1.", name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..augment.detector_sampling import augmentation_problems
+from ..augment.problems import augmentation_problems
 from ..cfg.graph import Graph
 from ..cfg.layers.convolution import Convolutional
 from ..cfg.layers.heads import AnchoredHead, MaskedHead

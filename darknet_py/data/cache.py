@@ -28,10 +28,14 @@ class ImageCache:
         self.dataset = dataset
         self.unreadable: set[int] = set()
         self._channels = 4 if channels == 3 else channels
-        self._room = budget
+        self._budget = self._room = budget
         self._kept: dict[int, Source] = {}
         self._kept_ids: set[int] = set()
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A DataLoader's worker gets an empty cache of its own."""
+        return ImageCache, (self.dataset, self._channels, self._budget)
 
     def __getitem__(self, wanted: int) -> Source:
         """An unreadable image is reported once, and the next one stands in for it."""

@@ -96,7 +96,7 @@ def test_blur_spares_the_boxes_and_noise_only_brightens(draw):
 
 
 def test_max_caps_the_truths_and_sizeless_ones_are_dropped(draw):
-    with pytest.warns(DarknetWarning, match="1 boxes have no width"):
+    with pytest.warns(DarknetWarning, match="max=3"), pytest.warns(DarknetWarning, match="no width"):
         samples = draw(noise(), "0 .5 .5 .2 .2\n" * 5 + "1 .5 .5 0 0", yolo(max=3))
     assert all(sample.truths[:, 0].tolist() == [0, 0, 0] for sample in samples)
 
@@ -105,3 +105,26 @@ def test_max_caps_the_truths_and_sizeless_ones_are_dropped(draw):
 def test_the_cache_keeps_to_its_budget(budget, kept, draw):
     draw(noise(), budget=budget)
     assert (draw.cache[0] is draw.cache[0]) == kept
+
+
+@pytest.mark.parametrize(
+    "keys, tiles",
+    [
+        ({"cutmix": 1, "mixup": 1}, {1}),
+        ({"mixup": 2}, {1}),
+        ({"cutmix": 1, "mosaic": 1}, {1, 4}),
+        ({"mixup": 4}, {1, 4}),
+    ],
+)
+def test_a_detector_has_no_cutmix_and_asking_for_it_turns_mixup_off(keys, tiles, draw, recwarn):
+    assert {len(sample.tiles) for sample in draw(noise(40, 40), **keys)} == tiles
+    assert len(recwarn) == (tiles == {1})
+
+
+@pytest.mark.parametrize(
+    "boxes, keys, message", [(5, {}, r"1 image, such as .*a.png.*max=5"), (3, {"mixup": 1}, "mixed.*max=6")]
+)
+def test_boxes_past_max_are_named_once(boxes, keys, message, draw):
+    with pytest.warns(UserWarning, match=r"cfg:\d+: .*max=4 in .*" + message) as warnings:
+        samples = draw(noise(40, 40), "0 .5 .5 .5 .5\n" * boxes, yolo(jitter=0, max=4), **keys)
+    assert len(warnings) == 1 and max(len(sample.truths) for sample in samples) == 4

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from darknet_py.augment.detector_sampling import augmentation_problems
+from darknet_py.augment.problems import augmentation_problems
 from darknet_py.cfg.graph import read_graph
 from darknet_py.cfg.trainable import layer_problems
 from darknet_py.cfg.training import schedule_problems

@@ -84,7 +84,7 @@ def test_a_backbone_and_another_class_count(train, tmp_path):
 @pytest.mark.parametrize(
     "keys, message",
     [
-        ({"adversarial_lr": 0.1}, r"net.cfg:11: adversarial_lr='0.1' changes how \[net\] trains"),
+        ({"contrastive": 1}, r"net.cfg:11: contrastive='1' changes how \[net\] trains"),
         ({"second": {"cbn": 1}}, r"cbn='1' changes how"),
         ({"first": {"activation": "tanh"}}, r"gradient of tanh before a \[dropout\]"),
         ({"policy": "step s"}, r"net.cfg:11: .* Did you mean 'steps'"),
