@@ -167,7 +167,7 @@ class Augmenter:
     def _mosaic(self, size: tuple[int, int], random: np.random.Generator, index: int | None) -> list[Tile]:
         """Four images that meet at a random point (YOLOv4, arXiv:2004.10934, section 3.3)."""
         cuts = [int(random.integers(int(side * 0.2), int(side * 0.8) + 1)) for side in size]
-        tiles = []
+        tiles: list[Tile] = []
         for corner in ((0, 0), (1, 0), (0, 1), (1, 1)):
             tile = self._tile(size, random, None if tiles else index, corner)
             shifts, spans = [], []

@@ -4,13 +4,14 @@ WEIGHTS is a backbone, a trained net, or a checkpoint to resume. Ctrl-C saves an
 """
 
 import argparse
-import re
 import signal
+import sys
 from dataclasses import fields
 
 from ..training.config import PRECISIONS, TrainConfig
-from ..utils.files import discard_stdout
-from .common import add_device, add_dont_show, add_graph_options, count
+from ..utils.files import discard
+from .common import add_device, add_dont_show, add_graph_options, add_threads, count
+from .gpus import add_gpus
 
 EXAMPLE = "obj.data yolov4-tiny-obj.cfg weights/yolov4-tiny.weights -map"
 
@@ -24,9 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-map", "--map", "-topk", action="store_true", help="measure mAP or top-1 as it goes, and keep the best weights"
     )
     add("-clear", "--clear", action="store_true", help="count iterations from 0, whatever the weights have seen")
-    add("-gpus", "--gpus", type=_gpus, metavar="0,1", help="share each batch among these GPUs")
+    add_gpus(parser, help="share each batch among these GPUs")
     add_dont_show(parser)
     add("--seed", type=count(0), metavar="N", help="repeat a run (default: a new one, which is printed)")
+    add("--only-classes", metavar="0,2", help="use only these classes of the labels; they become the net's 0, 1, ...")
     add("--batch", type=count(1), metavar="N", help="in place of the cfg's")
     add("--subdivisions", type=count(1), metavar="N", help="in place of the cfg's")
     add("--max-batches", "--max_batches", type=count(1), metavar="N", help="in place of the cfg's; its steps stay")
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save-weights", "-save-weights", type=count(1), metavar="N", help="keep the weights of every Nth iteration")
     add("--cache", type=count(0), metavar="MB", help="memory for decoded images (default: a quarter of what is left)")
     add_device(parser)
+    add_threads(parser)
     add("--precision", choices=PRECISIONS, help="bf16 is mixed precision (default: FP32, with TF32 on a GPU)")
     add_graph_options(parser)
 
@@ -45,12 +48,5 @@ def run(arguments: argparse.Namespace) -> int:
     given = {field.name: getattr(arguments, field.name) for field in fields(TrainConfig) if field.name in arguments}
     result = run_training(TrainConfig(**given))
     if result.output_failed:
-        discard_stdout()
+        discard(sys.stdout)
     return 0 if result.finished else 128 + (result.signal or signal.SIGTERM)
-
-
-def _gpus(text: str) -> list[int]:
-    numbers = [int(number) for number in text.split(",")] if re.fullmatch(r"[0-9]{1,3}(,[0-9]{1,3})*", text) else []
-    if not numbers or len(set(numbers)) < len(numbers):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of different GPU numbers, such as 0,1")
-    return numbers

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import DarknetError, warn
+from ..errors import DarknetError, OnError, warn
 from ..io.images import to_pixels
 from ..utils.arrays import Floats, Pixels
 from .classified import ClassifiedImages
@@ -27,6 +27,7 @@ class ImageCache:
     def __init__(self, dataset: Dataset | ClassifiedImages, channels: int, budget: int) -> None:
         self.dataset = dataset
         self.unreadable: set[int] = set()
+        self.on_unreadable: OnError = lambda error: warn(f"{error} Training goes on without it.")
         self._channels = 4 if channels == 3 else channels
         self._budget = self._room = budget
         self._kept: dict[int, Source] = {}
@@ -46,8 +47,10 @@ class ImageCache:
             try:
                 return self._kept.get(index) or self._read(index)
             except DarknetError as error:
-                self.unreadable.add(index)
-                warn(f"{error} Training goes on without it.")
+                with self._lock:
+                    if index not in self.unreadable:  # two threads may have tried it
+                        self.unreadable.add(index)
+                        self.on_unreadable(error)
         raise DarknetError(f"{self.dataset.path}: too many of its images cannot be read. Check them, and the disk.")
 
     def keeps(self, pixels: Pixels) -> bool:

@@ -6,14 +6,15 @@ from typing import Any
 
 import torch
 
-from ..backends.select import choose_device
 from ..errors import warn
 from ..utils.files import StrPath
 from .config import TrainConfig
+from .devices import training_device
 from .distributed import ProcessGroup
 from .launch import launch
 from .session import Session, TrainingRun
 from .stopping import StopRequest
+from .threads import using_threads
 
 
 def train(data: StrPath, cfg: StrPath, weights: StrPath | None = None, **options: Any) -> TrainingRun:
@@ -43,9 +44,7 @@ def run_training(config: TrainConfig) -> TrainingRun:
 def _run_here(config: TrainConfig, stop: StopRequest) -> TrainingRun:
     """The whole run, or this process's share of it."""
     graph, processes = config.read_graph(), ProcessGroup()
-    device = choose_device(config.device or ("cuda" if config.gpus else None))
-    if device.type == "cuda" and (config.gpus or processes.size > 1):
-        device = choose_device(f"cuda:{config.gpus[processes.local_rank] if config.gpus else processes.local_rank}")
+    device = training_device(config, graph, processes)
     # The caller may have turned gradients off.
-    with processes.joined(device), torch.inference_mode(False), torch.enable_grad():
+    with processes.joined(device), using_threads(config.threads), torch.inference_mode(False), torch.enable_grad():
         return Session(config, graph, processes, stop).run()

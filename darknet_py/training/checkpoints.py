@@ -8,16 +8,18 @@ import glob
 import hashlib
 import shutil
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 
 from ..cfg.graph import Graph
 from ..errors import DarknetError
-from ..utils.files import StrPath, reading, writing
+from ..utils.files import StrPath, explaining_write_errors, reading, writing
 from ..weights import Weights, file_chunks, write_weights
 
 FORMAT_VERSION = 1
@@ -61,8 +63,8 @@ class Backup:
         self.folder, self.name = folder, Path(graph.path).stem
         self._graph = graph
         self._own: set[Path] = set()
-        self._attic = next(path for number in count(1) if not (path := self.path(f"earlier_{number}")).exists())
-        self.moved: list[Path] = []
+        self._earlier_folder: Path | None = None
+        self.moved: list[Path] = []  # where other runs' files went
 
     def path(self, ending: str) -> Path:
         return self.folder / f"{self.name}_{ending}"
@@ -71,11 +73,30 @@ class Backup:
         """These files are this run's, from before it was resumed."""
         self._own.update(map(self.path, endings))
 
-    def check(self) -> None:
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs from saving under the same names. The system releases the lock even after kill -9."""
+        self._check_room()
+        lock = FileLock(self.folder / f".{self.name}.lock", blocking=False)
+        with explaining_write_errors(lock.lock_file):
+            try:
+                lock.acquire()
+            except Timeout:
+                raise DarknetError(
+                    f"{self.folder}: another run is saving {self.name}_*.weights here. "
+                    "Wait for it, or give this run another folder with --backup."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _check_room(self) -> None:
         probe = self.path("probe")
         with writing(probe):
             pass
         probe.unlink(missing_ok=True)
+        # The weights and the momentum, of _last, its replacement and _final, at four bytes each.
         needed, free = 2 * 3 * 4 * self._graph.weight_floats, shutil.disk_usage(self.folder).free
         if free < needed:
             raise DarknetError(
@@ -93,25 +114,30 @@ class Backup:
         path = self.path(f"{label}.weights")
         old_sides = set(self.folder.glob(f"{glob.escape(path.stem)}.{'?' * _HASH_DIGITS}.state"))
         self.keep_earlier(path, old_sides)
-        if state:
-            side = path.with_suffix(f".{digest}.state")
+        side = path.with_suffix(f".{digest}.state") if state else None
+        if state and side:
             arrays = {_OPTIMIZER + name: values for name, values in state.optimizer.items()}
             arrays |= {"version": np.array(FORMAT_VERSION), "seed": np.array(state.seed)}
             with writing(side) as file:
                 np.savez(file, iteration=state.iteration, history=state.history, **arrays)  # type: ignore[arg-type]
-            old_sides.discard(side)
-        write_weights(path, self._graph, weights)
-        for stale in old_sides:
+        try:
+            write_weights(path, self._graph, weights)
+        except DarknetError:
+            if side and side not in old_sides:  # on a full disk, it would only take up room
+                side.unlink(missing_ok=True)
+            raise
+        for stale in old_sides - {side}:
             stale.unlink(missing_ok=True)
         return path
 
     def keep_earlier(self, path: Path, companions: Iterable[Path] = ()) -> None:
+        """Before this run first writes `path`, moves what is there to NAME_earlier_N."""
         if path not in self._own and path.exists():
+            unused = (folder for number in count(1) if not (folder := self.path(f"earlier_{number}")).exists())
+            folder = self._earlier_folder = self._earlier_folder or next(unused)
             try:
-                self._attic.mkdir(exist_ok=True)
-                self.moved += [earlier.rename(self._attic / earlier.name) for earlier in (path, *companions)]
+                folder.mkdir(exist_ok=True)
+                self.moved += [earlier.rename(folder / earlier.name) for earlier in (path, *companions)]
             except OSError as error:
-                raise DarknetError(
-                    f"{path}: cannot be moved to {self._attic} ({error.strerror}). Make room."
-                ) from error
+                raise DarknetError(f"{path}: cannot be moved to {folder} ({error.strerror}). Make room.") from error
         self._own.add(path)

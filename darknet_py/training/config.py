@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 PRECISIONS = ("fp32", "bf16")
 Callback = Callable[["Record"], object]
-ExtraLoss = Callable[["torch.Tensor", "list[torch.Tensor]"], "torch.Tensor"]
-_LEAST_VALUES = {"seed": 0, "cache": 0, "batch": 1, "subdivisions": 1, "max_batches": 1, "save_weights": 1}
+_LEAST_VALUES = {"seed": 0, "cache": 0} | dict.fromkeys(
+    ("batch", "subdivisions", "max_batches", "save_weights", "threads"), 1
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class TrainConfig:
     clear: bool = False  # count iterations from 0, whatever the weights have seen
     seed: int | None = None
     dialect: str | None = None
+    only_classes: str | Sequence[int | str] | None = None  # those of the labels that become the net's 0, 1, ...
 
     # In place of the values in the cfg's [net] section.
     batch: int | None = None
@@ -44,6 +46,7 @@ class TrainConfig:
     device: "str | torch.device | None" = None
     gpus: Sequence[int] | None = None
     precision: str | None = None
+    threads: int | None = None
     cache: int | None = None  # megabytes for decoded images
 
     backup: StrPath | None = None  # in place of the .data file's folder; the charts then go there too
@@ -52,9 +55,6 @@ class TrainConfig:
 
     # Gets each iteration's Record. If it returns False, the run saves and stops.
     callback: Callback | None = None
-    # Gets a minibatch's images and the tensors that the heads read. Returns a scalar, which is minimised along with
-    # Darknet's loss for one image.
-    extra_loss: ExtraLoss | None = None
 
     def __post_init__(self) -> None:
         for name, least in _LEAST_VALUES.items():

@@ -12,8 +12,9 @@ from ..augment.detector_sampling import Augmenter
 from ..cfg.graph import Graph, read_graph
 from ..data.cache import ImageCache
 from ..data.classified import ClassifiedImages, read_classified
-from ..data.datafile import DataFile, read_data_file
-from ..data.dataset import Dataset, read_dataset
+from ..data.datafile import ClassChoice, DataFile, read_data_file
+from ..data.dataset import Dataset
+from ..errors import DarknetError
 from ..nn.network import Network
 from ..utils.files import StrPath
 
@@ -34,10 +35,11 @@ class TrainingSet(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         net: Network | StrPath,
         *,
         cache: int = 0,
+        only_classes: ClassChoice | None = None,
     ) -> None:
         """`net` is a network or its cfg. `cache` is the megabytes of decoded images that each worker may keep."""
         self._graph = graph = net.graph if isinstance(net, Network) else read_graph(net)
-        self._dataset = read_training_images(read_data_file(data), graph)
+        self._dataset = read_training_images(read_data_file(data, only_classes), graph)
         images = ImageCache(self._dataset, graph.input.channels, cache << 20)
         self._augmenter = Cropper(graph, images) if graph.is_classifier else Augmenter(graph, images)
 
@@ -59,6 +61,7 @@ class TrainingSet(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
 
 def read_training_images(data: DataFile, graph: Graph) -> Dataset | ClassifiedImages:
     if graph.is_classifier:
+        if data.only_classes:
+            raise DarknetError(f"--only-classes is for detectors, but {graph.path} is a classifier. Shorten its lists.")
         return read_classified(data, "train", graph)
-    data.require_classes(graph)
-    return read_dataset(data.find("train"), graph.label_classes, graph.dialect)
+    return data.dataset("train", graph)

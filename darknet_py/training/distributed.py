@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..cfg.training import Training
-from ..deltas.loss import DarknetLoss, last_stopped_layer, passes_no_gradient
+from ..deltas.backward import last_stopped_layer, passes_no_gradient
+from ..deltas.loss import DarknetLoss
 from ..nn.layers.base import ROLLING_MOMENTUM, TRAINING_EPSILON
 
 STORE_VARIABLE = "DARKNET_PY_STORE"  # the file through which the processes of -gpus find each other
@@ -56,7 +57,8 @@ class ProcessGroup:
         import_module("torch.distributed.nn")
         backend = "nccl" if self.device.type == "cuda" and dist.is_nccl_available() else "gloo"  # Windows has no NCCL
         # A path and not a file:// URL, because torch does not decode the %20 of a space.
-        store = dist.FileStore(path, self.size) if (path := os.environ.get(STORE_VARIABLE)) else None
+        path = os.environ.get(STORE_VARIABLE)
+        store = dist.FileStore(path, self.size) if path else None  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, timeout=_PATIENCE, rank=self.rank, world_size=self.size)
 
     def broadcast(self, number: int) -> int:
@@ -90,7 +92,12 @@ class ProcessGroup:
         if self.size == 1:
             return loss
         graph = loss.network.graph
+        for norm in loss.cross_minibatch_norms:  # as on Darknet's GPUs, each process pools its own minibatches
+            norm.minibatches = graph.training.subdivisions // self.size
         if self.splits_minibatches(graph.training):
+            if loss.cross_minibatch_norms:
+                problem = "with cbn=1, the number of processes must divide subdivisions. Change --subdivisions."
+                raise graph.training.problem(problem, "subdivisions")
             for layer in loss.network.normalizing_layers():
                 layer.batch_norm = _pooled_batch_norm
         read = {source for layer in graph.layers for source in layer.sources} | {head.index for head in graph.heads}

@@ -21,6 +21,8 @@ Batch = tuple[Tensor, Tensor]  # images and truths
 
 
 class Batches:
+    """Minibatches in order, of which the next may be made early."""
+
     def __init__(self, batches: Iterator[Batch]) -> None:
         self._batches = batches
         self._ready: Batch | None = None
@@ -43,14 +45,15 @@ class Feed:
 
     def batches(self, iterations: range, passes: list[range]) -> Batches:
         wanted = ((iteration, place) for iteration in iterations for places in passes for place in places)
-        samples = map_ahead(self._sample, wanted, ahead=sum(map(len, passes)), is_quick=self._has_all_images)
+        samples = map_ahead(self.sample, wanted, ahead=sum(map(len, passes)), is_quick=self._has_all_images)
         return Batches(self._render(list(islice(samples, len(places)))) for _ in iterations for places in passes)
 
     def _has_all_images(self, _: object) -> bool:
         """Then a sample is only arithmetic, which threads make twice as slow."""
         return self._pool.lasting_images + len(self._images.unreadable) >= len(self._images.dataset)
 
-    def _sample(self, which: tuple[int, int]) -> Any:
+    def sample(self, which: tuple[int, int]) -> Any:
+        """Each has random numbers of its own, so it is the same whichever thread or process draws it."""
         iteration, place = which
         random = np.random.default_rng([self._seed, iteration, SAMPLES, place])
         return self._augmenter.sample(self._sizes.at(iteration), random)

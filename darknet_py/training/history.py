@@ -8,23 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..cfg.training import Training
 from ..errors import warn
-from ..results.plots import Line, chart_png
+from ..results.plots import training_chart
 from ..utils.files import read_lines, writing
 
 _MAX_MEGABYTES = 1024
 
 
 class Record(NamedTuple):
+    """The figures of one iteration."""
+
     iteration: int
     loss: float
-    average_loss: float
-    rate: float
+    average_loss: float  # Darknet's running average
+    rate: float  # the learning rate
     seconds: float
     iou: float  # of the boxes that truths were assigned to
     objectness: float  # of the same
     recall: float  # the share of them with an IoU over .5
-    map: float = math.nan  # a classifier has its top-1 accuracy here
+    map: float = math.nan  # where it was measured; a classifier has its top-1 accuracy here
 
 
 class History:
@@ -47,6 +50,9 @@ class History:
     def append(self, record: Record) -> None:
         self._values.extend(record)
 
+    def set_latest_score(self, score: float) -> None:
+        self._values[-1] = score
+
     def table(self) -> np.ndarray:
         return np.array(self._values).reshape(-1, len(Record._fields))
 
@@ -58,22 +64,34 @@ class History:
         values = self.column(name)
         return float(np.append(math.nan, values[~np.isnan(values)])[-1])
 
+    def is_same_run(self, other: "History") -> bool:
+        """Whether one history continues the other. Two runs may share a seed, but never their iterations' seconds."""
+        rows = min(len(self._values), len(other._values)) // len(Record._fields)
+        return rows > 0 and np.array_equal(self.table()[:rows], other.table()[:rows], equal_nan=True)
+
+    def records(self) -> list[Record]:
+        return [Record(int(row[0]), *row[1:]) for row in self.table().tolist()]
+
     def save_csv(self, path: Path) -> None:
         """Whole the first time, and only the new rows after that."""
         row = ",".join(["%d", *["%.7g"] * (len(Record._fields) - 1)]) + "\n"
         saved, table = self._saved_rows * path.exists(), self.table()
+        self._saved_rows = 0  # if this write fails part-way, the next one starts over
         with writing(path, append=saved > 0) as file:
             if not saved:
                 file.write(",".join(Record._fields).encode() + b"\n")
             file.writelines((row % tuple(values)).replace("nan", "").encode() for values in table[saved:])
         self._saved_rows = len(table)
 
-    def chart(self, title: str, max_batches: int, top_loss: float, score_name: str) -> bytes:
-        iterations, losses, precisions = (self.column(name) for name in ("iteration", "average_loss", "map"))
-        lines = [Line(f"average loss {losses[-1]:.4g}", iterations, losses)]
-        if (measured := ~np.isnan(precisions)).any():
-            label = f"{score_name}, best {precisions[measured].max():.1%}"
-            lines.append(Line(label, iterations[measured], precisions[measured], on_right=True))
-        # The first losses are huge, and would flatten the rest.
-        top_loss = top_loss or float(f"{3 * np.median(losses):.1g}") or 1
-        return chart_png(title, "iteration", max_batches or iterations[-1], top_loss, lines)
+    def chart(self, title: str, options: Training, score_name: str) -> bytes:
+        return training_chart(
+            title,
+            iterations=self.column("iteration"),
+            losses=self.column("loss"),
+            average_losses=self.column("average_loss"),
+            rates=self.column("rate"),
+            scores=self.column("map"),
+            score_name=score_name,
+            max_batches=options.max_batches,
+            max_loss=options.max_chart_loss,
+        )

@@ -4,6 +4,7 @@ They send it their notes, warnings, records and results, so the caller's logging
 """
 
 import logging
+import math
 import os
 import tempfile
 import threading
@@ -41,7 +42,7 @@ def launch(work: Work, config: TrainConfig) -> TrainingRun:
                 environment = {"WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": rank, STORE_VARIABLE: f"{folder}/store"}
                 ours, theirs = context.Pipe()
                 arguments = work, replace(config, callback=None), environment, theirs
-                worker = context.Process(target=_work, args=arguments)
+                worker: BaseProcess = context.Process(target=_work, args=arguments)
                 worker.start()
                 workers[ours] = worker
                 theirs.close()
@@ -57,40 +58,48 @@ def _listen(workers: dict[Any, BaseProcess], config: TrainConfig, stop: StopRequ
     """Until all have ended. Returns the main process's result, or raises the first error."""
     running, main, result = list(workers), next(iter(workers)), None
     errors: list[Exception] = []
-    deadline, has_told = float("inf"), False
+    deadline, has_told = math.inf, False
+    # After one has failed, the main process gets time to save. The others would wait for the failed one for ever.
     while running and time.monotonic() < deadline and not (errors and main not in running):
-        if stop.is_asked() and not has_told and main in running:
-            with suppress(ConnectionError):
+        if stop.is_asked() and not has_told:
+            with suppress(OSError):
                 main.send("stop")  # not a signal, which on Windows would end it before it has saved
             has_told = True
+        pipe: Any
         for pipe in wait(running, _POLL_SECONDS):
             try:
-                kind, content = pipe.recv()  # type: ignore[union-attr]
+                kind, content = pipe.recv()
             except (EOFError, ConnectionError):
                 running.remove(pipe)
                 workers[pipe].join()
-                if status := workers[pipe].exitcode:  # the main process may still be saving, but could wait for ever
+                if status := workers[pipe].exitcode:
                     errors.append(DarknetError(f"One of the training processes ended with status {status}."))
                     deadline = time.monotonic() + _GRACE_SECONDS
                 continue
-            try:
-                if kind == "note":
-                    _notes.info(content)
-                elif kind == "warning":
-                    warn(content)
-                elif kind == "error":
-                    errors.insert(0, DarknetError(content))
-                elif kind == "result" and pipe is main:
-                    result = content
-                elif kind == "record" and config.callback and not stop.is_asked() and config.callback(content) is False:
+            if kind == "error":
+                errors.insert(0, DarknetError(content))
+            elif kind == "result":
+                result = content if pipe is main else result
+            else:
+                try:
+                    _tell_caller(kind, content, config, stop)
+                except Exception as error:  # the caller's own, which is raised once the run has saved
+                    errors.append(error)
                     stop.ask()
-            except Exception as error:  # the caller's own, which is raised once the run has saved
-                errors.append(error)
-                stop.ask()
     if errors:
         raise errors[0]
     assert isinstance(result, TrainingRun)
     return result
+
+
+def _tell_caller(kind: str, content: Any, config: TrainConfig, stop: StopRequest) -> None:
+    if kind == "note":
+        with suppress(OSError):  # the terminal may be gone
+            _notes.info(content)
+    elif kind == "warning":
+        warn(content)
+    elif config.callback and not stop.is_asked() and config.callback(content) is False:
+        stop.ask()
 
 
 class _NoteSender(logging.Handler):

@@ -16,8 +16,8 @@ _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def available_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+    if device.type in ("cuda", "xpu"):  # mps shares the host's
+        return int(torch.get_device_module(device).mem_get_info(device)[0])
     limits = [psutil.virtual_memory().available]
     if _CGROUP_LIMIT.exists() and (text := _CGROUP_LIMIT.read_text().strip()).isdecimal():  # a container's
         limits.append(int(text))

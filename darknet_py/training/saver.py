@@ -1,74 +1,111 @@
 """What a run leaves on disk: checkpoints, the history of its iterations, and the chart."""
 
 import filecmp
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import DarknetError, warn
-from ..utils.files import writing
+from ..io import kinds, outputs
+from ..nn.network import Network
+from ..weights import Weights, read_weights
 from .checkpoints import Backup, State, read_state
 from .history import History
-from .progress import Wording
 from .start import Start
 from .trainer import Trainer
 
+_SECONDS_BETWEEN_CHARTS = 30  # drawing one takes as long as dozens of iterations on a GPU
+_SAME_SCORE = 1e-3  # two back ends may differ by this much on the same weights and images
+
 
 class Saver:
-    def __init__(self, trainer: Trainer, start: Start, folder: Path, chart_folder: Path, wording: Wording) -> None:
-        self._trainer, self._start, self._chart_folder, self._wording = trainer, start, chart_folder, wording
-        self.backup = Backup(folder, trainer.network.graph)
-        self._csv = self.backup.path("history.csv")
+    """Use it while `backup` is locked."""
+
+    def __init__(self, trainer: Trainer, start: Start, backup: Backup, chart_folder: Path, score_name: str) -> None:
+        self._trainer, self._start, self._chart_folder, self._score_name = trainer, start, chart_folder, score_name
+        self.backup = backup
+        self.best_score: float | None = None  # of the _best weights
+        self._csv = backup.path("history.csv")
+        self._chart_time = -math.inf
+        self.saved_iteration = start.iteration  # or the one whose save failed
         if start.state:
             self.history = History(start.state.history)
         else:
             self.history = History.from_csv(self._csv, start.iteration) if start.iteration else History()
-        self.best_score: float | None = None
+        last = backup.path("last.weights")
+        if start.resumes and last.exists() and filecmp.cmp(start.resumes, last, shallow=False):
+            backup.adopt("last.weights", "ema.weights", "history.csv")
 
-    @contextmanager
-    def opened(self, is_main: bool) -> Iterator[None]:
-        if is_main:
-            self.backup.check()
-            self.best_score = self._best_on_disk()
-            last, resumes = self.backup.path("last.weights"), self._start.resumes
-            if resumes and last.exists() and filecmp.cmp(resumes, last, shallow=False):
-                self.backup.adopt("last.weights", "ema.weights", "history.csv")
-            if self.best_score is not None:
-                self.backup.adopt("best.weights")
-        yield
+    def take_over_best(self, score: Callable[[Network], float]) -> str | None:
+        """If the _best weights come from the run that is being resumed, their score is the one to beat.
+
+        It is measured again, since the validation images, their labels or the input size may have changed.
+        Returns a note if it has.
+        """
+        path, graph = self.backup.path("best.weights"), self._trainer.network.graph
+        try:
+            state = read_state(path) if self._start.state and path.exists() else None
+        except DarknetError:  # then it counts as another run's, and is kept
+            return None
+        if state is None or not self.history.is_same_run(best_history := History(state.history)):
+            return None
+        device = next(self._trainer.network.parameters()).device
+        self.best_score, recorded = (
+            score(Network(graph, read_weights(path, graph)).to(device)),
+            best_history.latest("map"),
+        )
+        if abs(self.best_score - recorded) > _SAME_SCORE:
+            return f"The validation has changed: {path} now scores {self.best_score:.1%}, not {recorded:.1%}."
+        if state.iteration <= self._start.iteration:  # otherwise the run went back, and must not replace later work
+            self.backup.adopt("best.weights")
+        return None
 
     def save(self, labels: list[str]) -> list[Path]:
         """Saves the latest iteration as NAME_LABEL.weights, for each label."""
-        iteration, optimizer = int(self.history.latest("iteration")), self._trainer.optimizer
+        self.saved_iteration = iteration = int(self.history.latest("iteration"))
+        optimizer = self._trainer.optimizer
         weights = self._trainer.network.weights()
         if not all(np.isfinite(values).all() for arrays in weights.layers for values in arrays.values()):
             raise self._trainer.divergence(iteration)
-        paths = self.backup.save(
-            labels, weights, State(self._start.seed, iteration, self.history.table(), optimizer.state())
-        )
-        if optimizer.averages:
-            self.backup.save(["ema"], optimizer.averaged(weights), None)
-        self.backup.keep_earlier(self._csv)
-        self.history.save_csv(self._csv)
-        self._save_charts()
+        state = State(self._start.seed, iteration, self.history.table(), optimizer.state())
+        try:
+            paths = self.backup.save(labels, weights, state)
+            if optimizer.averages:
+                self.backup.save(["ema"], optimizer.averaged(weights), None)
+        except DarknetError as error:
+            raise DarknetError(f"{error} {self._rescue(weights, state)}") from error
+        try:
+            self.backup.keep_earlier(self._csv)
+            self.history.save_csv(self._csv)
+        except DarknetError as error:  # the side file has the history too
+            warn(str(error))
         return paths
 
-    def _save_charts(self) -> None:
-        options = self._trainer.network.graph.training
-        chart = self.history.chart(
-            self.backup.name, options.max_batches, options.max_chart_loss, self._wording.chart_label
-        )
+    def save_charts(self, even_if_recent: bool) -> None:
+        if not even_if_recent and time.monotonic() < self._chart_time + _SECONDS_BETWEEN_CHARTS:
+            return
+        chart = self.history.chart(self.backup.name, self._trainer.network.graph.training, self._score_name)
+        self._chart_time = time.monotonic()
         try:
             for name in ("chart.png", f"chart_{self.backup.name}.png"):
-                with writing(self._chart_folder / name) as file:
-                    file.write(chart)
+                outputs.save(self._chart_folder / name, kinds.CHART, chart, keep_name=True)
         except DarknetError as error:  # a chart is not worth a run
             warn(str(error))
 
-    def _best_on_disk(self) -> float | None:
-        """The score of the _best weights, if this run saved them before it was resumed."""
-        path = self.backup.path("best.weights")
-        state = read_state(path) if self._start.iteration and path.exists() else None
-        return History(state.history).latest("map") if state and state.seed == self._start.seed else None
+    def _rescue(self, weights: Weights, state: State) -> str:
+        """The backup folder is full or gone, so try the temporary folder. Returns a sentence on where the work is."""
+        last = self.backup.path("last.weights")
+        try:
+            if last.exists() and (saved := read_state(last)) and np.array_equal(saved.history, state.history, True):
+                return f"Iteration {state.iteration:,} is saved as {last}."
+            folder = Path(tempfile.mkdtemp(prefix="darknet_py_rescued_"))
+            (path,) = Backup(folder, self._trainer.network.graph).save(["last"], weights, state)
+        except (DarknetError, OSError):
+            return "The checkpoints from before are whole."
+        return (
+            f"Iteration {state.iteration:,} is saved as {path} instead. Move that folder to a safe place, and resume."
+        )

@@ -14,10 +14,11 @@ from ..errors import DarknetError
 _SIZE_PERIOD, _CLASSIFIER_PERIOD = 10, 40
 _CLASSIFIER_SIDES = range(128, 449, 32)
 # Each kind of random draw has its own stream, named with the seed and the iteration.
-SAMPLES, RATE, DROPOUT = range(3)
+SAMPLES, RATE, DROPOUT, ADVERSARIAL = range(4)
 
 
 def learning_rate(options: Training, iteration: int, random: np.random.Generator) -> float:
+    """`get_current_rate` in Darknet's network.c."""
     if iteration < options.burn_in:
         return options.learning_rate * math.pow(iteration / options.burn_in, options.power)
     factor = 1.0
@@ -60,6 +61,7 @@ class Sizes:
             else max(self._train_options.random, 1 / (self._train_options.random or 1))
         )
         self.largest = self._scaled(1.0) if self._varies else (graph.net.width, graph.net.height)
+        self.smallest = self._scaled(-1.0) if self._varies else self.largest
         if self._varies:
             remedy = "Write random=0, or set resize_step in [net] to the net's largest stride."
             _require_fit(graph, {self._scaled(share) for share in np.linspace(-1, 1, 200)}, self._train_options, remedy)
@@ -91,7 +93,7 @@ class ClassifierSizes:
         if graph.training.random and graph.dialect.varies_classifier_size:
             self._choices = [(side, side) for side in _CLASSIFIER_SIDES]
             _require_fit(graph, self._choices, graph.training, "Write random=0.")
-        self.largest = self._choices[-1]
+        self.smallest, self.largest = self._choices[0], self._choices[-1]
 
     def at(self, iteration: int) -> tuple[int, int]:
         if len(self._choices) == 1:

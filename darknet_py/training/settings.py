@@ -13,7 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # see mallopt(3)
 
 
 @contextmanager
-def tuned_for(device: torch.device, precision: str | None = None) -> Iterator[None]:
+def tuned_for(device: torch.device, precision: str = "fp32") -> Iterator[None]:
     with _tuned_cudnn(allow_tf32=precision != "fp32") if device.type == "cuda" else _keeping_freed_memory():
         yield
 

@@ -1,7 +1,7 @@
 """Where a run starts: from nothing, a backbone, Darknet's weights, or one of our checkpoints."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,8 +19,8 @@ class Start:
     iteration: int  # the last one done
     seed: int
     state: State | None
-    story: str
-    resumes: StrPath | None = None
+    story: str  # a sentence for the user
+    resumes: StrPath | None = None  # the checkpoint
 
 
 def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None, processes: ProcessGroup) -> Start:
@@ -31,10 +31,8 @@ def find_start(graph: Graph, path: StrPath | None, clear: bool, seed: int | None
     random = np.random.default_rng(seed)
     if path is None:
         return Start(initial_weights(graph, random), 0, seed, None, "Starting from random weights")
-    weights, loaded = read_starting_weights(path, graph, random)
+    weights, loaded = read_starting_weights(path, graph, random, clear=clear)
     require_valid(path, graph, weights)
-    if clear:
-        weights.header = replace(weights.header, seen=0)
     if not weights.header.seen:
         return Start(weights, 0, seed, None, f"Starting from {path} ({loaded})")
     iteration = state.iteration if state else weights.header.seen // options.images

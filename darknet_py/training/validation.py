@@ -4,15 +4,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..cfg.graph import Graph
+from ..cfg.training import Training
 from ..data.classified import read_classified, validation_leaves
 from ..data.datafile import DataFile
-from ..errors import DarknetError, warn
+from ..data.faults import skipping_unreadable
 from ..inference.classifier import Classifier, ranked_classes
 from ..inference.detector import Detector
 from ..metrics.accuracy import measure_accuracy
-from ..metrics.average_precision import THRESHOLD, evaluate
+from ..metrics.detection import MIN_SCORE, DetectorEvaluation, match_dataset
 from ..nn.network import Network
-from ..ops.resize import CROP
+from ..ops.fit import CROP
+
+_LEAST_ITERATIONS_BETWEEN = 100
 
 
 class Validation(NamedTuple):
@@ -20,31 +23,37 @@ class Validation(NamedTuple):
     epochs_between: int
     score: Callable[[Network], float]
 
+    def is_due(self, iteration: int, options: Training, training_images: int) -> bool:
+        """At the end, and otherwise as in AlexeyAB's Darknet: every few epochs, but not before burn_in."""
+        period = max(_LEAST_ITERATIONS_BETWEEN, self.epochs_between * training_images // options.images)
+        since_first = iteration - max(period, options.burn_in)
+        return iteration == options.max_batches or (since_first >= 0 and since_first % period == 0)
 
-def read_validation(data: DataFile, graph: Graph) -> Validation:
-    return _top_1(data, graph) if graph.is_classifier else _mean_average_precision(data, graph)
+
+def read_validation(data: DataFile, graph: Graph, threads: int | None) -> Validation:
+    return (_top_1 if graph.is_classifier else _mean_average_precision)(data, graph, threads)
 
 
-def _mean_average_precision(data: DataFile, graph: Graph) -> Validation:
+def _mean_average_precision(data: DataFile, graph: Graph, threads: int | None) -> Validation:
     dataset, difficult = data.validation(graph)
+    numbers = [str(number) for number in range(graph.classes)]  # the score needs no names
 
     def score(network: Network) -> float:
-        detector = Detector.from_network(network, threshold=THRESHOLD)
-        return float(evaluate(detector, dataset, _go_on, difficult=difficult).average_precisions().mean())
+        detector = Detector.from_network(network, threshold=MIN_SCORE, names=numbers, threads=threads)
+        with skipping_unreadable(dataset.path, len(dataset)) as on_error:
+            return DetectorEvaluation(match_dataset(detector, dataset, on_error, difficult), detector.names).map50
 
     return Validation(dataset.summary, 4, score)
 
 
-def _top_1(data: DataFile, graph: Graph) -> Validation:
+def _top_1(data: DataFile, graph: Graph, threads: int | None) -> Validation:
     dataset, leaves = read_classified(data, "valid", graph), validation_leaves(data)
+    numbers = [str(number) for number in range(graph.output_layer.shape.size)]
     ranked_classes(graph, leaves)  # a slip in them should not wait for the first measurement
 
     def score(network: Network) -> float:
-        classifier = Classifier.from_network(network, top=1, fit=CROP, leaves=leaves)
-        return measure_accuracy(classifier, dataset, _go_on).within(1)
+        classifier = Classifier.from_network(network, top=1, names=numbers, fit=CROP, leaves=leaves, threads=threads)
+        with skipping_unreadable(dataset.path, len(dataset)) as on_error:
+            return measure_accuracy(classifier, dataset, on_error).accuracy
 
     return Validation(dataset.summary, 2, score)
-
-
-def _go_on(error: DarknetError) -> None:
-    warn(str(error))

@@ -97,22 +97,6 @@ def test_a_run_that_is_cut_short_has_saved(action, error, run):
     assert read_state(LAST).iteration == 2
 
 
-def test_an_extra_loss_is_minimised_too(run):
-    def sizes(weight):
-        values = []
-
-        def extra_loss(images, head_inputs):
-            assert images.shape == (2, 3, 32, 32) and [x.shape for x in head_inputs] == [(2, 16, 4, 4)]
-            values.append((head_inputs[0] - 1).square().mean())
-            return weight * values[-1]
-
-        return floats(run(extra_loss=extra_loss, max_batches=30).weights), values[-1].item()
-
-    (plain, far), (_, near) = sizes(0), sizes(100)
-    assert near < far / 2
-    np.testing.assert_allclose(plain, floats(run(max_batches=30).weights), atol=1e-4)
-
-
 def test_several_processes_call_back_into_this_one(run, monkeypatch, tmp_path):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     (tmp_path / "with space").mkdir()

@@ -91,7 +91,7 @@ def test_a_bad_image_is_passed_over(cli):
     Path("rows.png").write_bytes(b"")
     write_cfg(Path(), classifier_cfg(channels=1, width=24))
     status, _, err = cli(*TRAIN, *REPEATABLY)
-    assert status == 1 and "rows.png" in err and Path("backup/net_final.weights").exists()
+    assert status == 0 and "rows.png" in err and Path("backup/net_final.weights").exists()
 
 
 def test_a_cfg_without_an_ending_is_blamed_before_the_data(patterns, cli):

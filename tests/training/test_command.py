@@ -85,12 +85,11 @@ def test_a_backbone_and_another_class_count(train, tmp_path):
     "keys, message",
     [
         ({"contrastive": 1}, r"net.cfg:11: contrastive='1' changes how \[net\] trains"),
-        ({"second": {"cbn": 1}}, r"cbn='1' changes how"),
+        ({"second": {"grad_centr": 1}}, r"grad_centr='1' changes how"),
         ({"first": {"activation": "tanh"}}, r"gradient of tanh before a \[dropout\]"),
         ({"policy": "step s"}, r"net.cfg:11: .* Did you mean 'steps'"),
         ({"policy": "steps", "steps": [2, 4], "scales": 0.1}, r"a factor for each step"),
         ({"head": {"counters_per_class": [1, 2]}}, r"give 3 counts"),
-        ({"classes": 4}, r"shapes.data:1: classes=3, but net.cfg:\d+ has classes=4"),
         ({"max_batches": 0}, r"--max-batches"),
     ],
 )
@@ -120,7 +119,7 @@ def test_a_minibatch_that_does_not_fit(train, monkeypatch):
 def test_a_damaged_image_is_named_and_training_goes_on(train):
     Path("images/train-2.jpg").write_text("")
     err = train("--seed", 1)
-    assert err.count("train-2.jpg") == 1 and "went without 1 unreadable" in err
+    assert err.count("train-2.jpg") == 1 and "1 fault is left out" in err
     assert "net_final.weights" in weights_files()
 
 
@@ -132,7 +131,9 @@ def test_mixed_precision_and_many_sizes(words, keys, train):
 
 def test_darknet_loads_what_we_trained_and_finds_the_same_boxes(train):
     train("--seed", 1, max_batches=60)
-    detector = darknet_py.Detector("net.cfg", "backup/net_final.weights", device="cpu", cpu_parity=True, threshold=0.05)
+    detector = darknet_py.Detector(
+        "net.cfg", "backup/net_final.weights", names="shapes.names", device="cpu", cpu_parity=True, threshold=0.05
+    )
     pixels = detector.read("images/valid-0.jpg")[:32, :32]
     image = to_batch([pixels], detector.graph)[0][0].numpy()
     theirs = ask_darknet(live_library(), detector.graph, "backup/net_final.weights", image, 0.05).detections
@@ -165,3 +166,68 @@ def test_labels_must_stay_within_a_class_map(train, cli):
     assert "has class 2" in cli("check", "net.cfg", "--data", "shapes.data")[1]
     Path("net.map").write_text("")
     assert "the class map is empty" in train(head={"map": "net.map"}, fails=True)
+
+
+def test_many_unreadable_images_end_the_run_but_its_work_is_saved(train):
+    def damage(record):
+        for path in Path("images").glob("train-[0-3].jpg"):
+            path.write_text("")
+
+    write_cfg(Path(), training_cfg(max_batches=50))
+    with pytest.raises(darknet_py.DarknetError, match="3 or more of its 6 images cannot be read"):
+        darknet_py.train("shapes.data", "net.cfg", cache=0, device="cpu", callback=damage)
+    assert weights_files() == ["net_last.weights"]
+
+
+def test_a_subset_of_the_classes(train):
+    assert "--only-classes" in train(classes=1, fails=True)
+    assert "mAP" in train("--only-classes", "square", "-map", classes=1)
+
+
+def test_somebody_elses_chart_is_kept(train):
+    Path("chart.png").write_text("mine")
+    train()
+    train()
+    assert [path.read_bytes() for path in Path().glob("chart*.earlier*")] == [b"mine"]
+
+
+def test_random_overrides_size_and_says_so(train):
+    log = train("--size", 64, "--max-batches", 1, "--dialect", "alexeyab", head={"random": 1})
+    assert re.search(r"cfg:\d+: random=1 overrides --size, so training takes sizes from 64x64 to 128x128", log)
+    assert "overrides" not in train("--size", 64, "--max-batches", 1)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it is about machines without a GPU")
+def test_darkmarks_line_without_a_gpu(cli, data):
+    write_cfg(Path(), training_cfg())
+    status, _, err = cli("detector", "train", data, "net.cfg", "-gpus", 0, "--save-weights", 3, "-dont_show")
+    assert status == 0 and "there is no GPU" in err and "net_3.weights" in weights_files()
+
+
+def test_loss_scale_cancels_out_under_sgd(train):
+    train("--seed", 1, "--dialect", "alexeyab")
+    expected = floats()
+    assert "warning" not in train("--seed", 1, loss_scale=128)
+    np.testing.assert_allclose(floats(), expected, atol=1e-6)
+    assert "with Adam, Darknet learns 128 times more slowly" in train(loss_scale=128, adam=1)
+
+
+def test_adversarial_steps_grow_and_come_half_of_the_time_after_burn_in(train, monkeypatch):
+    def images_trained_on(**keys):
+        batches = []
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                trainer.Trainer, "_pass", lambda _, images, *__, **___: batches.append(images) or torch.zeros(5)
+            )
+            patch.setattr(darknet_py.DarknetLoss, "adversarial_delta", lambda _, images, *__: torch.ones_like(images))
+            train("--seed", 1, "--dialect", "alexeyab", max_batches=30, burn_in=9, **keys)
+        return batches
+
+    changed = []
+    for number, (plain, moved) in enumerate(
+        zip(images_trained_on(), images_trained_on(adversarial_lr=0.6), strict=True)
+    ):
+        if not torch.equal(plain, moved):
+            changed.append(number // 2)  # the iterations done
+            torch.testing.assert_close(moved, (plain + 0.6 * changed[-1] / 30).clamp(0, 1))
+    assert min(changed) > 9 and 12 < len(changed) < 28

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 from darknet_py.training import checkpoints, trainer
+from darknet_py.training.validation import Validation
 
 from ..support import write_cfg
 from ..training_project import floats, training_cfg
@@ -39,6 +41,7 @@ def history_without_times():
     [
         (signal.SIGINT, {"mosaic": 1, "gaussian_noise": 5, "burn_in": 5}),
         (signal.SIGTERM, {"adam": 1, "policy": "random"}),
+        (signal.SIGHUP, {"adversarial_lr": 0.5}),
         (signal.SIGINT, {"ema_alpha": 0.9, "head": {"random": 1}}),
     ],
 )
@@ -81,13 +84,59 @@ def test_bare_weights_resume_as_in_darknet(train):
     assert history_without_times()[:, 0].tolist() == [1, 2, 3, 4, 5, 6]
 
 
-def test_a_worse_map_after_resuming_leaves_the_best(train, monkeypatch):
-    for words, precision in (([], 0.9), ([LAST, "--max-batches", 8], 0.2)):
-        monkeypatch.setattr(
-            "darknet_py.metrics.average_precision.Evaluation.average_precisions", lambda _, p=precision: np.array([p])
-        )
-        train(*words, "-map")
-    assert checkpoints.read_state("backup/net_best.weights").iteration == 6
+@pytest.fixture
+def scoring(monkeypatch):
+    """Sets the validation score of the weights of each iteration."""
+
+    def use(by_iteration):
+        validation = Validation("", 4, lambda network: by_iteration[network.header.seen // 4])
+        monkeypatch.setattr("darknet_py.training.session.read_validation", lambda *_: validation)
+
+    return use
+
+
+def best_iterations():
+    return [checkpoints.read_state(path).iteration for path in sorted(Path("backup").rglob("net_best.weights"))]
+
+
+@pytest.mark.parametrize(
+    "scores, kept",
+    [({6: 0.9, 8: 0.2}, [6]), ({6: 0.9, 8: 0.95}, [8]), ({6: 0.1, 8: 0.2}, [8, 6]), ({6: 0.3, 8: 0.2}, [6])],
+    ids=["worse", "better", "better on new images", "worse on new images"],
+)
+def test_the_score_to_beat_after_resuming(scores, kept, train, scoring):
+    scoring({6: 0.9})
+    train("-map")
+    scoring(scores)
+    assert ("validation has changed" in train(LAST, "--max-batches", 8, "-map")) == (scores[6] != 0.9)
+    assert best_iterations() == kept
+
+
+def test_an_equal_seed_is_not_the_same_run(train, scoring):
+    scoring({2: 0.5, 6: 0.9})
+    train("-map", "--seed", 1, "--max-batches", 2)
+    train("--seed", 1, "--max-batches", 4)
+    train(LAST, "-map")
+    assert best_iterations() == [6, 2]
+
+
+def test_going_back_keeps_the_later_best(train, scoring):
+    scoring({4: 0.9, 6: 0.5})
+    train("-map", "--save-weights", 2)
+    train("backup/net_2.weights", "-map", "--max-batches", 4)
+    assert best_iterations() == [4, 6]
+
+
+def test_two_runs_cannot_save_under_one_name(train, monkeypatch):
+    def start_others(_):
+        patch.undo()
+        assert "another run is saving net_*.weights" in train(fails=True)
+        train("--backup", "elsewhere")
+
+    with monkeypatch.context() as patch:
+        before_iteration(2, start_others, patch)
+        train()
+    train()
 
 
 @pytest.mark.parametrize("replacements", [2, 3, 4])
@@ -113,20 +162,24 @@ main({TRAIN})
     assert (floats() == unbroken).all()
 
 
-@pytest.mark.parametrize("survives", [0, 1])
-def test_a_full_disk(survives, train, data, monkeypatch):
+@pytest.mark.parametrize("survives, is_everywhere", [(0, True), (1, True), (0, False), (1, False)])
+def test_a_full_disk(survives, is_everywhere, train, data, monkeypatch, tmp_path):
     data.write_text(data.read_text() + "savelast=2\n")
-    outcomes = iter([None] * survives)
+    outcomes = iter([True] * survives + [False])
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
     def full(_):
-        if next(outcomes, "full"):
+        if not next(outcomes, not is_everywhere):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
         before_iteration(4, lambda _: patch.setattr(os, "fsync", full), patch)
-        assert "No space left on device" in train(fails=True)
-    assert not list(Path("backup").glob(".*"))
+        message = train(fails=True)
+    assert "No space left on device" in message
+    assert not list(Path("backup").glob(".*.part")) and len(list(Path("backup").glob("*.state"))) == 1
     assert "after iteration 2, with its momentum" in train(LAST)
+    if not is_everywhere:
+        assert "after iteration 4, with its momentum" in train(re.search(r"saved as (.*) instead", message)[1])
 
 
 @pytest.mark.parametrize(
@@ -162,3 +215,22 @@ def test_sigterm_from_outside_or_a_closed_pipe_saves(words, closes_pipe, data):
         _, err = process.communicate(timeout=60)
     assert process.returncode == 128 + signal.SIGTERM and b"Traceback" not in err
     assert checkpoints.read_state(LAST).iteration >= 1
+
+
+def test_a_full_stdout_saves(data):
+    write_cfg(Path(), training_cfg())
+    with open("/dev/full", "w") as full:
+        run = subprocess.run(
+            [sys.executable, "-m", "darknet_py", *TRAIN], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert run.returncode and "No space left" in run.stderr and "Traceback" not in run.stderr
+    assert checkpoints.read_state(LAST).iteration == 1
+
+
+def test_under_nohup_a_closed_terminal_does_not_stop_the_run(train, monkeypatch):
+    before_iteration(2, lambda _: signal.raise_signal(signal.SIGHUP), monkeypatch)
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert "net_final.weights" in train()
+    finally:
+        signal.signal(signal.SIGHUP, previous)

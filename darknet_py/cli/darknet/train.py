@@ -2,6 +2,7 @@
 
 import argparse
 
+from ...cfg.dialect_choice import Evidence
 from ...cfg.dialects import ALEXEYAB
 from ...cfg.graph import read_graph
 from .. import train
@@ -14,7 +15,7 @@ __all__ = ["EXAMPLE", "add_arguments", "run"]
 
 def run(arguments: argparse.Namespace) -> int:
     flag = None if arguments.dialect else alexeyab_flag(arguments)
-    if flag and read_graph(arguments.cfg, arguments.weights).dialect_reason.startswith("the default"):
+    if flag and read_graph(arguments.cfg, arguments.weights).dialect_evidence is Evidence.NONE:
         report(f"The files suit either fork, but only AlexeyAB's program has {flag}.")
         arguments.dialect = ALEXEYAB.name
     return train.run(arguments)

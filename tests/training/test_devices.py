@@ -1,0 +1,41 @@
+import pytest
+import torch
+
+from darknet_py.cfg.graph import read_graph
+from darknet_py.training import devices
+from darknet_py.training.config import TrainConfig
+from darknet_py.training.distributed import ProcessGroup
+from darknet_py.training.settings import tuned_for
+
+from ..classifier_project import classifier_cfg
+from ..support import write_cfg
+from ..training_project import training_cfg
+
+CUDA = torch.device("cuda")
+
+
+@pytest.mark.parametrize("text", [training_cfg(), classifier_cfg()], ids=["detector", "classifier"])
+def test_another_kind_of_device_must_agree_with_the_cpu(text, tmp_path, monkeypatch):
+    graph = read_graph(write_cfg(tmp_path, text))
+    assert devices.difference_from_cpu(graph, torch.device("cpu")) is None
+    monkeypatch.setattr(devices, "choose_device", torch.device)
+    with pytest.warns(UserWarning, match="meta cannot train this net"):
+        assert devices.training_device(TrainConfig("", "", device="meta"), graph, ProcessGroup()).type == "cpu"
+
+
+def test_a_card_without_bf16_trains_in_fp32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "T4")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    with pytest.warns(UserWarning, match="T4 has no BF16"):
+        assert devices.training_precision("bf16", CUDA) == "fp32"
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
+    assert devices.training_precision("bf16", CUDA) == "bf16"
+
+
+@pytest.mark.parametrize("asked, mode", [(None, "tf32"), ("fp32", "ieee")])
+def test_only_fp32_by_name_turns_the_tensor_cores_off(asked, mode):
+    cudnn = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.benchmark, cudnn.allow_tf32
+    with tuned_for(CUDA, devices.training_precision(asked, CUDA)):
+        assert (cudnn.conv.fp32_precision, cudnn.benchmark) == (mode, True)
+    assert (cudnn.conv.fp32_precision, cudnn.benchmark, cudnn.allow_tf32) == before
