@@ -5,6 +5,7 @@ DARKNET_PROGRAM names AlexeyAB's `darknet`, built with AVX and OpenMP. Without i
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -185,6 +186,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"there is no row {unknown.pop()!r}")
+    compileall.compile_dir(ROOT / "darknet_py", quiet=1)  # as pip does, even where Python writes no bytecode itself
     print(f"{machine()}\n\n| Process | darknet_py | Darknet | OpenCV 4 |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.scratch or scratch, arguments.rounds, arguments.without)

@@ -21,6 +21,7 @@ from ..model import Model
 from ..proof import Disagreement, require_close
 from ..rewrite import rewrite
 from .backend import ARITHMETIC, OpenVinoBackend
+from .layout import rewrite_splits
 from .request import compile_to_bytes, core
 from .resampler import resampling_model
 from .winograd import rewrite_as_winograd
@@ -61,6 +62,8 @@ def convert(model: Model, folder: Path, tolerance: float) -> None:
     expected = trunk(noise)
 
     def save_network(name: str, network: Any) -> None:
+        if not model.calibration:
+            rewrite_splits(network)
         cache.write_checked(folder / name, compile_to_bytes(_channels_last(network), ARITHMETIC[model.precision]))
 
     def run_saved(images: Tensor) -> list[Tensor]:

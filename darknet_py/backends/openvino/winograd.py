@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from ...export import libraries
 from ...utils.arrays import Floats
+from .layout import as_convolution_output, channels_last, replace
 
 # For each side of an output tile, best first: the points of interpolation that round least.
 _POINTS = {4: (0, 1, -1, 0.5, -2), 3: (0, 1, -1, 2)}
-_MIN_CHANNELS = 128  # below this, the transforms cost what the products save
+_MIN_CHANNELS = 64  # below this, the transforms cost what the products save
+_MIN_WORK = 1e9  # channels² × filters × pixels; below this, starting the threads on each further step does
 _MIN_TILES = 25  # below this, reading the larger weights does
 _MAX_WEIGHTS = 1 << 26  # they grow up to fourfold, and OpenVINO keeps two copies
 
@@ -24,9 +26,8 @@ def rewrite_as_winograd(model: Any) -> int:
     """Change a model for one image in place, and return the number of convolutions rewritten."""
     fitting = [(node, side) for node in model.get_ordered_ops() if (side := _tile_side(node))]
     room, count = _MAX_WEIGHTS, 0
-    for node, side in sorted(
-        fitting, key=lambda each: -math.prod(list(each[0].shape)[2:])
-    ):  # most gain for each weight
+    fitting.sort(key=lambda each: -math.prod(list(each[0].shape)[2:]))  # large outputs gain most for each weight
+    for node, side in fitting:
         filters, channels, _, _ = node.input_value(1).shape
         if (weights := (side + 2) ** 2 * filters * channels) <= room:
             _replace(node, side)
@@ -42,6 +43,8 @@ def _tile_side(node: Any) -> int | None:
     if window != [3, 3] or geometry != [[1, 1]] * 4 or min(filters, channels) < _MIN_CHANNELS:
         return None
     _, _, height, width = node.shape
+    if min(filters, channels) * filters * channels * height * width < _MIN_WORK:
+        return None
     return next((side for side in _POINTS if -(-height // side) * -(-width // side) >= _MIN_TILES), None)
 
 
@@ -58,23 +61,12 @@ def _replace(node: Any, side: int) -> None:
     def product(left: Any, right: Any, transposed: bool = False) -> Any:
         return ops.matmul(left, right, False, transposed)
 
-    pixels = reshape(ops.transpose(x, np.array([0, 2, 3, 1])), -1, channels)
+    pixels = reshape(channels_last(x), -1, channels)
     tiles = product(b, reshape(ops.gather(pixels, into_tiles, 0), places, -1))
     spread = (g @ weight.reshape(-1, 9).T).reshape(places, filters, channels)
     tiles = product(reshape(tiles, places, -1, channels), ops.constant(spread, shared_memory=True), True)
     pixels = ops.gather(reshape(product(a, reshape(tiles, places, -1)), -1, filters), out_of_tiles, 0)
-    y = ops.transpose(reshape(pixels, 1, height, width, filters), np.array([0, 3, 1, 2]))
-    _name_after(node, y, x.get_node())
-    for reader in node.output(0).get_target_inputs():
-        reader.replace_source_output(y.output(0))
-
-
-def _name_after(original: Any, step: Any, source: Any) -> None:
-    """So that a profile tells whose steps these are."""
-    if step.name != source.name:
-        step.set_friendly_name(f"{original.friendly_name}/{step.name}")
-        for value in step.input_values():
-            _name_after(original, value.get_node(), source)
+    replace(node.output(0), as_convolution_output(reshape(pixels, 1, height, width, filters)))
 
 
 def _transforms(side: int) -> list[Floats]:
