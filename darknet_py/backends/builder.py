@@ -31,6 +31,9 @@ class Builder(ABC):
         """How much work the first back end does before a build starts: about a fifth of what the build takes."""
         return 0.1 + 1e-8 * self.model.graph.weight_floats
 
+    def import_libraries(self) -> None:  # noqa: B027 (most need nothing)
+        """Whatever part of `load` can be done before the cache's entry is found."""
+
     @abstractmethod
     def is_available(self) -> bool:
         """Whether its libraries are installed, and it suits the model. This must be quick."""

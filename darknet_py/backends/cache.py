@@ -39,9 +39,9 @@ def is_writable() -> bool:
 
 
 def key_for(graph: Graph, libraries: Iterable[str], more: Iterable[bytes | memoryview] = ()) -> str:
-    """A hash of the layers, the installed libraries, this package's source, and whatever `more` holds."""
+    """A hash of the layers, the installed libraries, this package itself, and whatever `more` holds."""
     layers = [(layer.kind, layer.sources, layer.settings()) for layer in graph.layers]
-    described = graph.input, graph.dialect, graph.tree, layers, installed(*libraries), _source_hash()
+    described = graph.input, graph.dialect, graph.tree, layers, installed(*libraries), _own_installation()
     digest = hashlib.sha256(repr(described).encode())
     for chunk in more:
         digest.update(chunk)
@@ -55,9 +55,11 @@ def installed(*libraries: str) -> list[tuple[str, int] | None]:
 
 
 @cache
-def _source_hash() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"), key=str)
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+def _own_installation() -> str:
+    """Changes whenever this package's code does. Reading all of it would add to every start."""
+    paths = [f"{root}/{name}" for root, _, names in os.walk(Path(__file__).parents[1]) for name in names]
+    sources = [(path, os.stat(path)) for path in sorted(paths) if path.endswith(".py")]
+    return repr([(path, status.st_size, status.st_mtime_ns) for path, status in sources])
 
 
 def write_checked(path: Path, content: bytes | memoryview) -> None:

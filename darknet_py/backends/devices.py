@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DarknetError, warn
+from ..export.settings import require_int8_with_calibration
 
 if TYPE_CHECKING:
     import torch
@@ -86,10 +87,7 @@ def choose_precision(precision: str | None, device: str, is_calibrated: bool = F
         raise DarknetError(f"The precision {precision!r} is not supported. Choose from: {', '.join(PRECISIONS)}.")
     if precision == "int8" and device != "cpu":
         raise DarknetError(f"int8 runs on the CPU, not on {device}. Choose fp16 there, or the device cpu.")
-    if precision == "int8" or is_calibrated:
-        from ..export.calibration import require_int8_with_calibration
-
-        require_int8_with_calibration(precision, is_calibrated)
+    require_int8_with_calibration(precision, is_calibrated)
     if precision == "bf16" and not gains_from_bf16(device):
         if device == "cpu":
             warn("This CPU has no BF16 instructions, so bf16 would not be faster. The net runs in FP32; int8 may help.")

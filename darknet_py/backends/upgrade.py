@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -79,7 +80,12 @@ class Upgrade:
 
     def load_if_cached(self) -> None:
         """For a back end that starts sooner than torch does."""
-        if self._is_known and self.builder.starts_sooner and cache.has(self._full_key):
+        if not (self._is_known and self.builder.starts_sooner):
+            return
+        with ThreadPoolExecutor() as pool:  # hashing lets go of Python's lock, so the two run side by side
+            is_cached = pool.submit(lambda: cache.has(self._full_key))
+            self.builder.import_libraries()
+        if is_cached.result():
             with suppress(cache.Damaged):
                 self._load(cache.folder() / self._full_key)
                 self.is_finished = True

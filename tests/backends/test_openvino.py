@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -87,16 +88,25 @@ def test_every_kind_of_head_is_decoded_as_in_torch(text, tmp_path):
     assert counts[0] > 3 and counts[-1] == 0
 
 
-@pytest.mark.parametrize("width, height, rewritten", [(20, 20, 1), (13, 13, 1), (51, 6, 1), (1, 101, 1), (9, 9, 0)])
-def test_winograd_at_any_size(width, height, rewritten, tmp_path):
-    wide = conv(128) + conv(144, batch_normalize=1) + conv(128, activation="mish") + section("shortcut", from_=-3)
-    others = conv(128, dilation=2) + conv(128, groups=2) + conv(128, stride=2)
-    assert ("winograd" in compiled_and_checked(tmp_path, net(width, height) + wide + others)._files) == rewritten
+def winograd_layers(backend):
+    """The number of layers that have a product of matrices among their steps."""
+    steps = [name for name, _ in backend._stage("network").profile() if "MatMul" in name]
+    return len({re.search(r"layers\.\d+", name)[0] for name in steps})
+
+
+@pytest.mark.skipif(not devices.is_x86(), reason="Winograd's algorithm is used on x86")
+@pytest.mark.parametrize("width, height, rewritten", [(20, 20, 3), (13, 13, 3), (51, 6, 3), (1, 101, 3), (9, 9, 0)])
+def test_winograd_at_any_size(width, height, rewritten, tmp_path, monkeypatch):
+    monkeypatch.setattr(winograd, "_MIN_WORK", 0)
+    wide = conv(128) + conv(144, batch_normalize=1) + conv(70) + conv(128, activation="mish")
+    wide += section("shortcut", from_=-4) + conv(128, dilation=2) + section("route", layers=-1, groups=2, group_id=1)
+    others = conv(128, groups=2) + conv(128, stride=2)
+    assert winograd_layers(compiled_and_checked(tmp_path, net(width, height) + wide + others)) == rewritten
 
 
 def test_winograd_is_dropped_if_it_rounds_too_much(tmp_path, monkeypatch):
     monkeypatch.setitem(winograd._POINTS, 4, (0, 1, 1.01, 1.02, 1.03))
-    assert "winograd" not in compiled_and_checked(tmp_path, net(20, 20) + conv(128) + conv(128))._files
+    assert winograd_layers(compiled_and_checked(tmp_path, net(24, 24) + conv(128) + conv(128))) == 0
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])

@@ -6,9 +6,10 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from enum import Enum, auto
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -18,37 +19,31 @@ from .. import cache
 from ..base import Array, Batch, Indices, StagedBackend
 from ..model import Model
 from ..threads import default_threads
-from .request import Requests
+from .request import Requests, core
 from .resampler import Resampler
 
 ARITHMETIC = {"fp32": "f32", "bf16": "bf16", "int8": "f32"}  # an int8 model says itself where it has bytes
-_FEW = 20  # images, in which Winograd's layers do not earn back the time to load their larger weights
-_MANY = 500  # images, in which several streams earn back loading the network a second time
+_FEW = 8  # images, which are done before several streams would gain
+_MANY = 200  # images, in which several streams earn back loading the network a second time
 _MAX_STREAMS = 16  # each holds a set of the layers' outputs
 
 
-class Job(Enum):
-    """What the network is loaded for."""
-
-    BRIEF = auto()  # a few images: the form that loads soonest
-    FRAMES = auto()  # one image after another, each on all the threads
-    BULK = auto()  # many images side by side, which keeps the cores busier
-
-
 class OpenVinoBackend(StagedBackend):
-    """Each stage is a small model of its own, which is loaded when it is first needed."""
+    """Each stage is a small model of its own, which is loaded when it is first needed.
+
+    With one stream, all the threads work on one image, which gives the least delay. With several, images run side by
+    side on fewer threads each, which keeps the cores busier.
+    """
 
     name, survives_fork = "OpenVINO", False
 
-    def __init__(self, model: Model, files: dict[str, mmap.mmap], job: Job = Job.FRAMES) -> None:
+    def __init__(self, model: Model, files: dict[str, mmap.mmap], streams: int = 1) -> None:
         super().__init__(model)
-        self._files, self._job = files, job
-        self._threads = model.threads or default_threads()
-        self._streams = min(self._threads, _MAX_STREAMS) if job is Job.BULK else 1
-        self.concurrency = self._streams + (self._streams > 1)  # one more is ready when a stream finishes
-        self._loaded: dict[str, Requests] = {}
-        self._forms: dict[Job, OpenVinoBackend] = {}
-        self._lock = threading.RLock()
+        self._files, self._streams, self._threads = files, streams, model.threads or default_threads()
+        self.concurrency = streams + (streams > 1)  # one more is ready when a stream finishes
+        self._stages: dict[str, Requests] = {}
+        self._by_streams: dict[int, OpenVinoBackend] = {}
+        self._lock = threading.Lock()
 
     @classmethod
     def from_folder(cls, model: Model, folder: Path) -> "OpenVinoBackend":
@@ -60,40 +55,28 @@ class OpenVinoBackend(StagedBackend):
         return str(cache.checked(self._file("agreement")), "utf-8")
 
     def for_job(self, images: int) -> "OpenVinoBackend":
+        most = min(self._threads, _MAX_STREAMS)
         with self._lock:
-            job = self._job_for(images)
-            if job not in self._forms:
-                self._forms.pop(Job.BRIEF, None)
-                form = OpenVinoBackend(self.model, self._files, job)
-                form._load()
-                self._forms[job] = form
-            return self._forms[job]
+            is_worth_loading = not self._by_streams or most in self._by_streams or images >= _MANY
+            streams = most if images > _FEW and is_worth_loading else 1
+            if streams not in self._by_streams:
+                if not 0 < images <= _FEW:
+                    self.model.set_weights_aside()
+                self._by_streams[streams] = OpenVinoBackend(self.model, self._files, streams)._loaded()
+            return self._by_streams[streams]
 
-    def _job_for(self, images: int) -> Job:
-        is_first = not self._forms
-        if 0 < images <= _FEW and is_first and "winograd" in self._files:
-            return Job.BRIEF
-        is_worth_loading = is_first or Job.BULK in self._forms or images >= _MANY
-        return Job.BULK if images > _FEW and self._threads > 1 and is_worth_loading else Job.FRAMES
-
-    def _load(self) -> None:
-        if self._job is not Job.BRIEF:
-            self.model.set_weights_aside()
-        for name in ("network", "resize", "probabilities" if self.model.graph.is_classifier else "likely_rows"):
-            self._stage(name)
+    def _loaded(self) -> Self:
+        names = "network", "resize", "probabilities" if self.model.graph.is_classifier else "likely_rows"
+        core()  # before the threads, which would each make one
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._stage, names))
+        return self
 
     def _stage(self, name: str) -> Requests:
-        if name not in self._loaded:
-            with self._lock:
-                if name not in self._loaded:
-                    self._loaded[name] = self._requests(name)
-        return self._loaded[name]
-
-    def _requests(self, name: str) -> Requests:
-        if name != "network":
-            return Requests(self._file(name), "f32", self._threads, self._streams)
-        file = self._file("winograd" if "winograd" in self._files and self._job is not Job.BRIEF else name)
-        return Requests(file, ARITHMETIC[self.precision], self._threads, self._streams)
+        if name not in self._stages:
+            arithmetic = ARITHMETIC[self.precision] if name == "network" else "f32"
+            self._stages.setdefault(name, Requests(self._file(name), arithmetic, self._threads, self._streams))
+        return self._stages[name]
 
     def _file(self, name: str) -> mmap.mmap:
         if name not in self._files:

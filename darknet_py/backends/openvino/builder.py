@@ -3,6 +3,7 @@
 import hashlib
 import math
 import platform
+from contextlib import suppress
 from pathlib import Path
 
 from .. import cache, forking
@@ -10,6 +11,7 @@ from ..builder import Builder
 from ..devices import cpu_features, is_x86
 from ..model import Model
 from .backend import OpenVinoBackend
+from .request import core
 
 LIBRARIES = ("torch", "onnx", "onnxruntime", "openvino")
 _TOLERANCES = {"fp32": 1e-4, "bf16": 0.1, "int8": math.inf}  # int8 is compared on the user's own images instead
@@ -31,6 +33,10 @@ class OpenVinoBuilder(Builder):
         precisions = ("fp32", "bf16") if is_x86() else ("fp32",)  # on ARM, only torch has bf16
         suits = self.model.precision in precisions and self.model.graph.weight_floats <= _MAX_WEIGHTS
         return suits and forking.can_use_openvino() and is_installed()
+
+    def import_libraries(self) -> None:
+        with suppress(Exception):  # a broken installation is reported when the back end is loaded
+            core().get_versions("CPU")
 
     def fingerprint(self) -> object:
         images = self.model.calibration.fingerprint() if self.model.calibration else ()

@@ -16,6 +16,7 @@ from ...nn.network import Network
 from ...nn.wiring import Wiring
 from ...weights import Weights
 from .. import cache
+from ..devices import is_x86
 from ..eager.decoder import Decoder
 from ..model import Model
 from ..proof import Disagreement, require_close
@@ -61,31 +62,27 @@ def convert(model: Model, folder: Path, tolerance: float) -> None:
     noise = torch.rand(1, *model.input, generator=torch.Generator().manual_seed(0))
     expected = trunk(noise)
 
-    def save_network(name: str, network: Any) -> None:
+    def save_network(network: Any) -> None:
         if not model.calibration:
             rewrite_splits(network)
-        cache.write_checked(folder / name, compile_to_bytes(_channels_last(network), ARITHMETIC[model.precision]))
-
-    def run_saved(images: Tensor) -> list[Tensor]:
-        return list(map(torch.from_numpy, saved.forward(images.numpy())))
+        cache.write_checked(folder / "network", compile_to_bytes(_channels_last(network), ARITHMETIC[model.precision]))
 
     cache.write_checked(folder / "resize", compile_to_bytes(resampling_model(model.input)))
     for name, stage in _decoding_stages(model.graph, expected).items():
         cache.write_checked(folder / name, compile_to_bytes(stage))
-    save_network("network", _read(onnx_model, [noise]))
-    saved = OpenVinoBackend.from_folder(model, folder)
+    # Winograd rounds more than a plain convolution does, and ARM's library has its own.
+    if model.precision == "fp32" and is_x86() and rewrite_as_winograd(network := _read(onnx_model, [noise])):
+        save_network(network)
+        with suppress(Disagreement):
+            return require_close(OpenVinoBackend.from_folder(model, folder).forward(noise.numpy()), expected, tolerance)
+    save_network(_read(onnx_model, [noise]))
     if model.calibration:
-        sentence = model.calibration.agreement(lambda x: trunk.decoded(trunk(x)), lambda x: trunk.decoded(run_saved(x)))
+        int8 = OpenVinoBackend.from_folder(model, folder)
+        sentence = model.calibration.agreement(
+            lambda images: trunk.decoded(trunk(images)),
+            lambda images: trunk.decoded(list(map(torch.from_numpy, int8.forward(images.numpy())))),
+        )
         cache.write_checked(folder / "agreement", sentence.encode())
-    elif model.precision == "fp32" and rewrite_as_winograd(network := _read(onnx_model, [noise])):
-        require_close(run_saved(noise), expected, tolerance)  # the proof that follows sees only the Winograd form
-        save_network("winograd", network)
-        saved = OpenVinoBackend.from_folder(model, folder)
-        try:
-            require_close(run_saved(noise), expected, tolerance)
-        except Disagreement:  # it rounds more than a plain convolution does
-            del saved
-            (folder / "winograd").unlink()
 
 
 def _decoding_stages(graph: Graph, outputs: Sequence[Tensor]) -> dict[str, Any]:

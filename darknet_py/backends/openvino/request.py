@@ -36,12 +36,19 @@ def compile_to_bytes(model: Any, arithmetic: str = "f32") -> bytes:
     return bytes(core().compile_model(model, "CPU", settings(arithmetic)).export_model().getvalue())
 
 
+def _leave_memory(file: mmap.mmap) -> None:
+    """OpenVINO copies some weights and reads others in place. The pages that it still needs come back by themselves."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        file.madvise(mmap.MADV_DONTNEED)
+
+
 class Requests:
     """A model from `compile_to_bytes`, with one request for each stream. Further callers wait for their turn."""
 
     def __init__(self, file: mmap.mmap, arithmetic: str = "f32", threads: int = 1, streams: int = 1) -> None:
         self._tensor, self._has_streams = libraries.openvino().Tensor, streams > 1
         self._content = np.frombuffer(checked(file), np.uint8)  # OpenVINO goes on reading it
+        _leave_memory(file)
         self._compiled = core().import_model(self._shared(self._content), "CPU", settings(arithmetic, threads, streams))
         self.input_names = [port.any_name for port in self._compiled.inputs]
         self.output_shapes = [tuple(port.shape) for port in self._compiled.outputs if port.partial_shape.is_static]
@@ -49,8 +56,7 @@ class Requests:
         for _ in range(streams):
             self._idle.put(self._compiled.create_infer_request())
         forking.never_free_in_child(self)
-        if hasattr(mmap, "MADV_DONTNEED"):  # OpenVINO has made its own arrangement of most weights
-            file.madvise(mmap.MADV_DONTNEED)
+        _leave_memory(file)
 
     def run(self, inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]] = ()) -> Sequence[NDArray[Any]]:
         """Fill `outputs`, or else return new arrays. All arrays must be contiguous and writeable, the inputs too."""

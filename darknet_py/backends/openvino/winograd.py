@@ -19,7 +19,8 @@ _POINTS = {4: (0, 1, -1, 0.5, -2), 3: (0, 1, -1, 2)}
 _MIN_CHANNELS = 64  # below this, the transforms cost what the products save
 _MIN_WORK = 1e9  # channels² × filters × pixels; below this, starting the threads on each further step does
 _MIN_TILES = 25  # below this, reading the larger weights does
-_MAX_WEIGHTS = 1 << 26  # they grow up to fourfold, and OpenVINO keeps two copies
+_MAX_WEIGHTS = 1 << 27  # in all, after they have grown up to fourfold
+_BLOCKS = (64, 48, 32)
 
 
 def rewrite_as_winograd(model: Any) -> int:
@@ -53,20 +54,24 @@ def _replace(node: Any, side: int) -> None:
     x, weight = node.input_value(0), node.input_value(1).get_node().data
     (_, channels, height, width), filters, places = x.shape, len(weight), (side + 2) ** 2
     a, g, b = _transforms(side)
-    into_tiles, out_of_tiles = _tiling(height, width, side)
+    # The filters are multiplied in blocks as wide as OpenVINO's kernel. It then reads them straight from the cache's
+    # file, and makes no rearranged copy.
+    block = next((size for size in _BLOCKS if filters % size == 0), filters)
+    blocks = filters // block
+    transformed = (g @ weight.reshape(-1, 9).T).reshape(places, blocks, block, channels).swapaxes(2, 3).copy()
 
     def reshape(value: Any, *shape: int) -> Any:
         return ops.reshape(value, np.array(shape), False)
 
-    def product(left: Any, right: Any, transposed: bool = False) -> Any:
-        return ops.matmul(left, right, False, transposed)
+    def product(left: Any, right: Any) -> Any:
+        return ops.matmul(left, right, False, False)
 
-    pixels = reshape(channels_last(x), -1, channels)
-    tiles = product(b, reshape(ops.gather(pixels, into_tiles, 0), places, -1))
-    spread = (g @ weight.reshape(-1, 9).T).reshape(places, filters, channels)
-    tiles = product(reshape(tiles, places, -1, channels), ops.constant(spread, shared_memory=True), True)
-    pixels = ops.gather(reshape(product(a, reshape(tiles, places, -1)), -1, filters), out_of_tiles, 0)
-    replace(node.output(0), as_convolution_output(reshape(pixels, 1, height, width, filters)))
+    y = ops.gather(reshape(channels_last(x), -1, channels), _into_tiles(height, width, side), 0)  # (places·tiles, C)
+    y = product(b, reshape(y, places, -1))  # (places, tiles·C)
+    y = product(reshape(y, places, 1, -1, channels), transformed)  # (places, blocks, tiles, block)
+    y = product(a, reshape(y, places, -1))  # (side², blocks·tiles·block)
+    y = ops.gather(reshape(y, -1, block), _out_of_tiles(height, width, side, blocks), 0)  # (H·W·blocks, block)
+    replace(node.output(0), as_convolution_output(reshape(y, 1, height, width, filters)))
 
 
 def _transforms(side: int) -> list[Floats]:
@@ -80,12 +85,19 @@ def _transforms(side: int) -> list[Floats]:
     return [np.kron(matrix, matrix).astype(np.float32) for matrix in along_one_axis]
 
 
-def _tiling(height: int, width: int, side: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The pixel for each place of each input tile, and the place in the output tiles for each pixel."""
+def _into_tiles(height: int, width: int, side: int) -> NDArray[np.int64]:
+    """The pixel for each place of each input tile. Tiles overlap by 2, and hang over the edges."""
     rows, columns = -(-height // side), -(-width // side)
     padding = [(1, rows * side - height + 1), (1, columns * side - width + 1)]
     # OpenVINO's Gather gives zeros for an index past the end.
     pixels = np.pad(np.arange(height * width).reshape(height, width), padding, constant_values=height * width)
     windows = np.lib.stride_tricks.sliding_window_view(pixels, (side + 2, side + 2))[::side, ::side]
-    places = np.arange(side * side * rows * columns).reshape(side, side, rows, columns).transpose(2, 0, 3, 1)
-    return windows.transpose(2, 3, 0, 1).flatten(), places.reshape(rows * side, -1)[:height, :width].flatten()
+    return windows.transpose(2, 3, 0, 1).flatten()  # (place y, place x, tile y, tile x)
+
+
+def _out_of_tiles(height: int, width: int, side: int, blocks: int) -> NDArray[np.int64]:
+    """For each pixel and block of filters, its row among the output tiles."""
+    rows, columns = -(-height // side), -(-width // side)
+    numbers = np.arange(side * side * blocks * rows * columns).reshape(side, side, blocks, rows, columns)
+    by_pixel = numbers.transpose(3, 0, 4, 1, 2).reshape(rows * side, columns * side, blocks)
+    return by_pixel[:height, :width].flatten()
