@@ -13,8 +13,9 @@ from darknet_py.ops.resize import to_batch
 from darknet_py.parity.seeded import seeded_network
 
 ROOT = Path(__file__).parents[1]
-SHARED = ROOT.parent / "shared"
+SHARED = Path(os.environ.get("DARKNET_PY_SHARED") or ROOT.parent / "shared")
 FOLDERS = [ROOT / "weights", ROOT / "cfgs", SHARED / "cfgs/alexeyab", SHARED / "models/yolo-fastest", SHARED / "images"]
+FOLDERS.append(SHARED)
 CANDIDATES = 100
 
 

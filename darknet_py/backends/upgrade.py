@@ -12,12 +12,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
+from ..utils.prefetch import all_at_once
 from ..weights import file_chunks
 from . import cache
 from .base import StagedBackend
@@ -82,10 +82,8 @@ class Upgrade:
         """For a back end that starts sooner than torch does."""
         if not (self._is_known and self.builder.starts_sooner):
             return
-        with ThreadPoolExecutor() as pool:  # hashing lets go of Python's lock, so the two run side by side
-            is_cached = pool.submit(lambda: cache.has(self._full_key))
-            self.builder.import_libraries()
-        if is_cached.result():
+        is_cached, _ = all_at_once(lambda: cache.has(self._full_key), self.builder.import_libraries)
+        if is_cached:
             with suppress(cache.Damaged):
                 self._load(cache.folder() / self._full_key)
                 self.is_finished = True

@@ -1,5 +1,7 @@
 """Ordered maps that work ahead on threads, in bounded memory."""
 
+import operator
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +18,15 @@ _LARGE = 1 << 24  # of such results, each thread gets no second one
 
 def _array_bytes(result: object) -> int:
     return getattr(result, "nbytes", 0)
+
+
+def _submit(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> Future[R]:
+    """Python refuses work for a pool once the main thread has ended, though other threads may go on for hours."""
+    if threading.main_thread().is_alive():
+        return pool.submit(function, item)
+    done: Future[R] = Future()
+    done.set_result(function(item))
+    return done
 
 
 def map_ahead(
@@ -40,7 +51,7 @@ def map_ahead(
                     yield pending.popleft().result()
                 yield function(item)
                 continue
-            pending.append(pool.submit(function, item))
+            pending.append(_submit(pool, function, item))
             while len(pending) > max(ahead, room):
                 result = pending.popleft().result()
                 size = max(1, bytes_of(result))
@@ -62,10 +73,15 @@ def map_side_by_side(function: Callable[[T], R], items: Iterable[T], at_once: Ca
             if limit == 1 and not pending:
                 yield function(item)
                 continue
-            pending.append(pool.submit(function, item))
+            pending.append(_submit(pool, function, item))
             while pending and len(pending) >= limit:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def all_at_once(*functions: Callable[[], R]) -> list[R]:
+    """Each function's result. They run on a thread each, which pays where they let go of Python's lock."""
+    return list(map_side_by_side(operator.call, functions, lambda: len(functions)))

@@ -6,8 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from ...ops.fit import fit_into
 from ...utils.arrays import Floats, Pixels
+from ...utils.prefetch import all_at_once
 from .. import cache
 from ..base import Array, Batch, Indices, StagedBackend
 from ..model import Model
@@ -68,8 +68,7 @@ class OpenVinoBackend(StagedBackend):
     def _loaded(self) -> Self:
         names = "network", "resize", "probabilities" if self.model.graph.is_classifier else "likely_rows"
         core()  # before the threads, which would each make one
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(self._stage, names))
+        all_at_once(*(partial(self._stage, name) for name in names))
         return self
 
     def _stage(self, name: str) -> Requests:

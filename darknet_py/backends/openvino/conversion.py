@@ -1,6 +1,7 @@
 """Traces each stage of a model from torch to ONNX, and compiles it with OpenVINO. This runs in the child process."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
