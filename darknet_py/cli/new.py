@@ -1,27 +1,27 @@
 """Write a cfg and a .data file for your own classes, from a template.
 
-It sets classes, filters, batch, subdivisions, max_batches and steps. With --pictures it also writes the lists
-and computes the anchors. No file is overwritten.
+It sets classes, filters, batch, subdivisions, max_batches and steps. With --dataset or --pictures it also converts
+the labels, writes the lists and computes the anchors. None of your files is changed.
 """
 
 import argparse
 import os
-import shlex
 from pathlib import Path
 
 from ..errors import printable
 from .common import add_graph_options, count, report
 
-EXAMPLE = "yolov4-tiny pets --classes cat,dog --pictures photos"
+EXAMPLE = "yolov4-tiny pets --dataset export/data.yaml"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("template", metavar="TEMPLATE", help="a detector's cfg, or the name of an official model")
     add("name", type=_stem, metavar="NAME", help="writes NAME.cfg, NAME.data and NAME.names; it may have a folder")
-    add("--classes", "--names", metavar="A,B|FILE|N", help="default: from a names file among the images, or numbers")
-    add("--pictures", metavar="DIR", help="a folder of labelled images, with its subfolders, or a list of them")
-    add("--valid", metavar="DIR", help="the same for validation (default: val or valid subfolders, or else a tenth)")
+    add("--dataset", metavar="FILE", help="a data.yaml, COCO JSON or CVAT XML; the other splits' files are found too")
+    add("--pictures", metavar="DIR", help="a folder of images with Darknet, Pascal VOC or LabelMe labels, or a list")
+    add("--valid", metavar="DIR|FILE", help="for validation (default: the data set's own split, or else a tenth)")
+    add("--classes", "--names", metavar="A,B|FILE|N", help="names, or a choice among the data set's (default: all)")
     add("--max-batches", "--max_batches", type=count(10), metavar="N", help="default: 2,000 a class, and 6,000 or more")
     add_graph_options(parser)
 
@@ -29,10 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from ..templates.creating import create_project
 
-    keywords = ("classes", "pictures", "valid", "max_batches", "size", "dialect")
-    files = create_project(arguments.template, arguments.name, **{key: getattr(arguments, key) for key in keywords})
-    print("\n".join(map(printable, files)), flush=True)
-    report(f"To train: darknet-py train {shlex.join(map(str, files[1::-1]))} -map")
+    keywords = ("dataset", "pictures", "valid", "classes", "max_batches", "size", "dialect")
+    project = create_project(arguments.template, arguments.name, **{key: getattr(arguments, key) for key in keywords})
+    print("\n".join(map(printable, project.files)), flush=True)
+    for step in project.next_steps:
+        report(step)
     return 0
 
 

@@ -17,8 +17,6 @@ from ..utils.arrays import Floats
 from .faults import Fault, Faults, OnFaults
 from .labels import Row, StrayClass, find_label, label_candidates, read_labels
 
-_SUBSET_ADVICE = " To use only some of the classes, give --only-classes, as in --only-classes 0,1."
-
 
 @dataclass(frozen=True)
 class Dataset:
@@ -122,12 +120,15 @@ def with_labels(
     # Images without objects say nothing about how the labels were exported, so they do not count.
     with_boxes = set(compress(labels, np.diff(dataset.starts)))
     _judge(found, len(with_boxes | found.keys()), dataset, classes, faults)
+    return without_sizeless(dataset, labels)
+
+
+def without_sizeless(dataset: Dataset, files: Sequence[str | None]) -> Dataset:
+    """A click without a drag leaves a box of no size. `files` has, for each image, the file that a warning names."""
     has_size = dataset.rows[:, 3:].min(1) > 0
-    if not has_size.all():
-        label = labels[dataset.starts.searchsorted(has_size.argmin(), "right") - 1]
-        warn(
-            f"{faults.source}: {(~has_size).sum():,} boxes have no width or height and are skipped, such as in {label}."
-        )
+    if count := np.count_nonzero(~has_size):
+        file = files[dataset.starts.searchsorted(has_size.argmin(), "right") - 1]
+        warn(f"{dataset.path}: {count:,} boxes have no width or height and are skipped, such as in {file}.")
     return dataset.select(has_size)
 
 
@@ -141,7 +142,7 @@ def _judge(by_file: dict[str, list[Fault]], files: int, dataset: Dataset, classe
         faults.refuse(strays, reason)
         faults.isolated += [fault for fault in found if not isinstance(fault, StrayClass)]
     else:
-        advice = _SUBSET_ADVICE if 2 * len(strays) > len(found) else ""
+        advice = faults.subset_advice if 2 * len(strays) > len(found) else ""
         faults.add(found, len(by_file), files, "label files have faults", advice)
 
 

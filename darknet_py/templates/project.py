@@ -24,12 +24,10 @@ class Project:
         if taken := [str(path) for path in map(self.path, endings) if os.path.lexists(path)]:
             raise DarknetError(f"{', '.join(taken)}: already there, and kept. Choose another name for the project.")
 
-    def data_file(self, classes: int, has_valid: bool) -> bytes:
+    def data_file(self, classes: int, lists: Iterable[str]) -> bytes:
         name = f"./{self.stem.name}" if self.stem.name[0] in "#; " else self.stem.name  # or it would start a comment
-        valid = [f"valid={name}.valid.txt"] if has_valid else []
-        return lines_file(
-            [f"classes={classes}", f"train={name}.train.txt", *valid, f"names={name}.names", "backup=backup"]
-        )
+        keys = (f"{key}={name}.{key}.txt" for key in lists)
+        return lines_file([f"classes={classes}", *keys, f"names={name}.names", "backup=backup"])
 
     def list_file(self, images: Sequence[str]) -> bytes:
         """Images in the project's folder are named from there, so that the folder can be moved."""
@@ -53,6 +51,7 @@ def lines_file(lines: Iterable[str]) -> bytes:
 
 
 def read_back(cfg: bytes, template: Graph) -> Graph:
+    """The new cfg as a graph, so that one that would not load is never written."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "new.cfg")
         path.write_bytes(cfg)

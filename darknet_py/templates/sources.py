@@ -1,22 +1,17 @@
-"""Finding the template, the images and the class names that a new project starts from."""
+"""Finding the template that a new project starts from, and weights to start its training."""
 
-import glob
 import os
-import random
 import sysconfig
+import warnings
+from itertools import takewhile
 from pathlib import Path
 
-from ..data.dataset import listed_images
+from ..cfg.graph import Graph, read_graph
 from ..errors import DarknetError, did_you_mean
-from ..io.inputs import LIST_SUFFIXES, find_images
-from ..io.names import read_names
-from ..io.yaml_files import MAX_CLASSES
 from ..zoo.catalog import ZOO
 
 _SHIPPED_CFGS = (Path(__file__).parents[2] / "cfgs", Path(sysconfig.get_path("data"), "share", "darknet_py"))
-_VALID_FOLDERS = {"val", "valid", "validation"}
-_HELD_OUT = 0.1
-_NAMES_FILES = ("*.names", "classes.txt", "_darknet.labels")  # as labelling tools write them
+_BACKBONE_LAYERS = 8  # a net that starts with this many of another's layers with weights was made from it
 
 
 def find_template(name: str) -> Path:
@@ -37,53 +32,26 @@ def find_template(name: str) -> Path:
     return pulled
 
 
-def split_images(source: str, valid_source: str | None) -> tuple[list[str], list[str]]:
-    """For training and for validation: as given, or as the subfolders are named, or with a tenth held out."""
-    images = _images_in(source)
-    if valid_source:
-        valid = _images_in(valid_source)
-        left_out = set(valid)
-    elif os.path.isdir(source) and (valid := _in_subfolders(images, source, _VALID_FOLDERS)):
-        left_out = {*valid, *_in_subfolders(images, source, {"test"})}
-    else:
-        valid = sorted(random.Random(0).sample(images, int(_HELD_OUT * len(images))))
-        left_out = set(valid)
-    train = [image for image in images if image not in left_out]
-    if not train:
-        raise DarknetError(f"{source}: all its images are for validation. Give others to train on.")
-    return train, valid
+def starting_weights(template: Graph) -> tuple[Path, str | None] | None:
+    """Trained weights that fit the template, and the model to `pull` if they are not at hand yet."""
+    cfg = Path(template.path)
+    if cfg.with_suffix(".weights").is_file():
+        return cfg.with_suffix(".weights"), None
+    model = cfg.stem if cfg.stem in ZOO else _official_relative(template) or cfg.stem
+    weights = Path("weights", f"{model}.weights")
+    return (weights, None) if weights.is_file() else (weights, model) if model in ZOO else None
 
 
-def given_names(text: str) -> tuple[str, ...]:
-    """From a file, a count, or names with commas between them."""
-    if os.path.isfile(text) or text.lower().endswith((".names", *LIST_SUFFIXES)):
-        names = read_names(text)
-    elif text.isascii() and text.isdigit():
-        names = tuple(map(str, range(int(min(float(text), MAX_CLASSES + 1)))))
-    else:
-        names = tuple(" ".join(name.split()) for name in text.removesuffix(",").split(","))
-    if not (0 < len(names) <= MAX_CLASSES and all(names)):
-        raise DarknetError(f"--classes {text[:200]}: give 1 to {MAX_CLASSES:,} classes, as in --classes cat,dog.")
-    return names
+def _official_relative(template: Graph) -> str | None:
+    """The shipped model that shares the most first layers, as yolov4-tiny does with yolov4-tiny-3l."""
 
+    def shared_layers(cfg: Path) -> int:
+        with warnings.catch_warnings(action="ignore"):
+            pairs = zip(template.layers, read_graph(cfg).layers, strict=False)
+        same = takewhile(lambda pair: pair[0].kind == pair[1].kind and pair[0].arrays == pair[1].arrays, pairs)
+        return sum(bool(layer.arrays) for layer, _ in same)
 
-def names_among(folder: str) -> tuple[str, ...] | None:
-    """The names that a labelling tool left in or just below the folder."""
-    paths = [path for depth in ("", "*/") for name in _NAMES_FILES for path in sorted(Path(folder).glob(depth + name))]
-    different = {given_names(str(path)): path for path in paths}
-    if len(different) > 1:
-        raise DarknetError(f"{', '.join(map(str, different.values()))}: each names other classes. Give --classes FILE.")
-    return next(iter(different), None)
-
-
-def _images_in(source: str) -> list[str]:
-    if source.lower().endswith(LIST_SUFFIXES):
-        images = listed_images(source)
-    else:
-        images = find_images([os.path.join(glob.escape(source), "**") if os.path.isdir(source) else source])
-    return list(dict.fromkeys(map(os.path.abspath, images)))
-
-
-def _in_subfolders(images: list[str], source: str, names: set[str]) -> list[str]:
-    start = len(os.path.abspath(source))
-    return [image for image in images if names & set(image[start:].lower().split(os.sep)[:-1])]
+    shared = {
+        cfg.stem: shared_layers(cfg) for folder in _SHIPPED_CFGS for cfg in folder.glob("*.cfg") if cfg.stem in ZOO
+    }
+    return max((model for model in shared if shared[model] >= _BACKBONE_LAYERS), key=shared.__getitem__, default=None)

@@ -141,3 +141,13 @@ def test_a_template_that_is_not_shipped_is_fetched(photos, cli, monkeypatch):
 def test_official_templates(name, cli):
     assert cli("new", next(SHARED.glob(f"cfgs/*/{name}.cfg")), "a", "--classes", 7)[0] == 0
     assert cli("check", "a.cfg")[0] == 0 and "classes=7" in Path("a.cfg").read_text().replace(" ", "")
+
+
+def test_the_training_line_starts_from_pretrained_weights(photos, cli):
+    write({"edited.cfg": (ROOT / "cfgs/yolov4-tiny.cfg").read_text()})
+    for number, template in enumerate(("yolov4-tiny", "edited.cfg")):
+        err = cli("new", template, number, "--classes", 2)[2]
+        assert "darknet-py pull yolov4-tiny\n" in err and f"{number}.cfg weights/yolov4-tiny.weights -map" in err
+    assert "No pretrained weights" in cli("new", "t.cfg", "a", "--classes", 2)[2]
+    write({"t.weights": ""})
+    assert cli("new", "t.cfg", "b", "--classes", 2)[2].endswith("train b.data b.cfg t.weights -map -clear\n")
