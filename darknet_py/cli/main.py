@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import DarknetError, did_you_mean, is_out_of_memory, printable, without_passwords
-from ..utils.files import discard_stdout
+from ..utils.files import discard
 from . import darknet
 from .common import report, reporting_warnings
 from .darknet import flags
@@ -61,12 +61,12 @@ def _explaining_errors(words: list[str], cleanup: ExitStack) -> int:
         report("Interrupted.")
         return 130
     except BrokenPipeError:
-        discard_stdout()
+        discard(sys.stdout)
         return 141
     except OSError as error:  # our own files have their own messages, so this is stdout or stderr
         if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
             raise
-        discard_stdout()
+        discard(sys.stdout)
         with suppress(OSError):
             report(f"error: stdout cannot be written ({error.strerror}). Make room, or send it elsewhere.")
         return 1

@@ -2,10 +2,12 @@
 
 import io
 import os
+import sys
+from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import IO, Self
 
 from ..errors import DarknetError
 from ..utils.files import copy_permissions, explaining_write_errors, is_stream
@@ -29,6 +31,8 @@ class GrowingFile:
             self._final.parent.mkdir(parents=True, exist_ok=True)
             self._growing = self._final if in_place or append or self._is_stream else _unfinished_name(self._final)
             self._file = io.FileIO(self._growing, "a" if append or self._is_stream else "w")
+        if append and not self._is_stream:
+            lock(self._file, path)
         if self._growing != self._final:
             copy_permissions(self._final, self._growing)
         self._committed = 0 if self._is_stream else self._file.tell()
@@ -67,20 +71,21 @@ class GrowingFile:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        is_cut_short = bool(error or self._failure)
         with explaining_write_errors(self.path):
             with self._file:
                 if self._is_stream:
                     self.write(self._ending)
                     return
-                if error:
+                if is_cut_short:
                     self.seek(self._committed)
                     self._file.write(self._ending)  # it had room there before
                     self._file.truncate(self._committed + len(self._ending))
                 os.fsync(self._file.fileno())
-            if error and not self._committed:
+            if is_cut_short and not self._committed:
                 self._growing.unlink()
             elif self._growing != self._final:
-                if error and self._final.exists() and self._final.stat().st_size:
+                if is_cut_short and self._final.exists() and self._final.stat().st_size:
                     move_aside(self.path)  # that one may be complete, and this one is not
                 self._growing.replace(self._final)
 
@@ -91,6 +96,19 @@ class GrowingFile:
         except DarknetError as error:
             kept = " It holds what was finished before that." if self._committed else ""
             raise DarknetError(f"{error}{kept}") from failure
+
+
+def lock(file: IO[bytes], path: Path) -> None:
+    """Until the file is closed or the process dies. Two runs that continued one log would each add every result."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):  # some network file systems have no locks
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                file.close()
+                raise DarknetError(f"{path}: another run is still writing it. Stop that run first.") from None
 
 
 def _unfinished_name(path: Path) -> Path:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import DarknetError, warn
-from ..utils.files import StrPath, explaining_write_errors, reading, writing
+from ..utils.files import StrPath, explaining_write_errors, writing
 from .kinds import DRAWING, RECORDING, Kind
 from .paths import is_windows_only
 
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from PIL import Image
 
 _JPEG_QUALITY = 92
-IMAGE_MARK = DRAWING.mark.encode()
-_MODEL_SUFFIXES = (".cfg", ".weights", ".names", ".data")
 
 
 class Outputs:
@@ -128,55 +126,6 @@ def move_aside(path: Path) -> None:
     with explaining_write_errors(path):
         file.rename(kept)
     warn(f"The earlier {path} is kept as {kept}.")
-
-
-class OutputNames:
-    def __init__(self, inputs: Iterable[StrPath]) -> None:
-        self._inputs = set(filter(None, map(_identity, inputs)))
-        self._given: set[str] = set()
-        self._uses: Counter[str] = Counter()
-
-    def for_results(self, path: Path) -> Path:
-        """The path that the user chose for JSON. After `-out *.jpg` it is an image, and was never meant."""
-        from .inputs import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-
-        is_media = path.suffix.lower() in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
-        if is_media or _identity(path) in self._inputs or _is_users_file(path):
-            raise DarknetError(
-                f"{path}: an image, label, list or model would be overwritten. Choose a name like result.json."
-            )
-        self._given.add(_spelling(path))
-        return path
-
-    def for_image(self, wanted: Path, replace_any: bool = False) -> Path:
-        """`wanted` if it is free or holds an earlier run's drawing, else the same with -2, -3, ..."""
-        if _is_users_file(wanted):
-            raise DarknetError(f"{wanted}: a label, list or model would be overwritten. Choose an image's name.")
-        key = _spelling(wanted)
-        while True:
-            self._uses[key] += 1
-            path = wanted if self._uses[key] == 1 else wanted.with_stem(f"{wanted.stem}-{self._uses[key]}")
-            is_ours = replace_any or not os.path.exists(path) or _is_marked(path)
-            if is_ours and _spelling(path) not in self._given and _identity(path) not in self._inputs:
-                self._given.add(_spelling(path))
-                return path
-
-
-def _is_users_file(path: Path) -> bool:
-    """A model's file, a label or a list. Results that an earlier run wrote to a .txt file are JSON."""
-    from .inputs import LIST_SUFFIXES
-
-    if path.suffix.lower() in LIST_SUFFIXES and os.path.isfile(path):
-        with reading(path) as file:
-            return file.read(2) not in (b"[\n", b'{"')
-    return path.suffix.lower() in _MODEL_SUFFIXES
-
-
-def _is_marked(path: Path) -> bool:
-    with reading(path) as file:
-        head = file.read(1 << 14)
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 256))  # MP4 keeps its comment last
-        return IMAGE_MARK in head + file.read()
 
 
 def local_path(path: StrPath) -> Path:

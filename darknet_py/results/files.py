@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from ..errors import DarknetError
 from ..io import kinds
-from ..io.growing import GrowingFile
+from ..io.growing import GrowingFile, lock
 from ..io.inputs import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from ..io.outputs import Target, local_path
 from ..utils.files import explaining_write_errors, reading
@@ -74,13 +75,16 @@ def read_progress(log: Path | None) -> Progress:
     if not os.path.isfile(log):
         return progress
     with reading(log) as file:
+        lock(file, log)
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n") and _could_start_a_result(line):
                 with explaining_write_errors(log):
                     os.truncate(log, file.tell() - len(line))
                 break
+            if not line.strip():
+                continue
             try:
-                head = json.loads(line[: line.index(b', "objects": [')] + b"}")  # the objects would only take time
+                head = _without_objects(line)
                 if "time" in head:
                     progress.last_frames[head["filename"]] = head["frame_id"]
                 else:
@@ -93,6 +97,13 @@ def read_progress(log: Path | None) -> Progress:
     return progress
 
 
+def _without_objects(line: bytes) -> Any:
+    """Parsing the objects too would make a crowded log many times slower to read."""
+    if not line.endswith(b"\n"):
+        raise ValueError("the next result would be joined to this line")
+    return json.loads(line[: line.index(b', "objects": [')] + b"}")
+
+
 def _could_start_a_result(line: bytes) -> bool:
     start = b'{"frame_id": '
-    return start.startswith(line.rstrip(b"\0")[: len(start)])  # a power cut may leave zeros
+    return b"\r" not in line and start.startswith(line.rstrip(b"\0")[: len(start)])  # a power cut may leave zeros

@@ -139,7 +139,3 @@ def _remove_stale_parts(folder: Path) -> None:
 def discard(stream: TextIO) -> None:
     """Send a stream that can no longer be written to nowhere. Or every later write would fail, up to Python's last."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def discard_stdout() -> None:
-    discard(sys.stdout)

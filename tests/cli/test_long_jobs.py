@@ -12,6 +12,8 @@ import pytest
 
 from darknet_py.cli import detect
 from darknet_py.io.kinds import is_drawing
+from darknet_py.io.outputs import Outputs, Target
+from darknet_py.results.files import writing_results
 
 from ..support import ROOT
 from ..videos import make_video, played, send_camera, serving
@@ -61,7 +63,7 @@ def test_ctrl_c_keeps_these_results_and_the_earlier_ones(model, cli, stop_after)
 
 def test_a_full_stdout_is_one_message(model, cli, stop_after, monkeypatch):
     stop_after(2, OSError(28, "No space left on device"))
-    monkeypatch.setattr("darknet_py.cli.main.discard_stdout", lambda: None)
+    monkeypatch.setattr("darknet_py.cli.main.discard", lambda _: None)
     status, _, err = cli("detect", *model, *photos(), "-out", "out.json")
     assert status == 1 and "error: stdout cannot be written (No space" in err and len(frames()) == 2
 
@@ -138,8 +140,13 @@ def test_resuming_from_any_byte_gives_every_input_once(model, cli):
 def test_resuming_after_the_folder_has_grown(model, cli):
     cli("detect", *model, *photos(2), "-out", "out.jsonl")
     save("photos/00.png")
+    Path("out.jsonl").write_text(Path("out.jsonl").read_text() + "\n")  # as an editor may leave it
     assert "has 2 of the 3 images" in cli("detect", *model, "./photos", "-out", "out.jsonl", "--resume")[2]
-    assert [Path(each["filename"]).stem for each in lines(Path("out.jsonl").read_text())] == ["0", "1", "00"]
+    assert [Path(each["filename"]).stem for each in lines(Path("out.jsonl").read_text().replace("\n\n", "\n"))] == [
+        "0",
+        "1",
+        "00",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -149,6 +156,23 @@ def test_only_our_log_is_resumed(out, message, model, cli):
     Path(out).write_text('{"text": "mine"}')
     status, _, err = cli("detect", *model, save("a.png"), "-out", out, "--resume")
     assert status == 1 and message in err and Path(out).read_text() == '{"text": "mine"}'
+
+
+@posix_only
+def test_a_log_that_is_still_being_written_is_not_resumed(model, cli):
+    with writing_results(Target(Path("out.jsonl"), Outputs())) as add:
+        add('{"frame_id": 1, "filename": "b.png", "objects": []}')
+        status, _, err = cli("detect", *model, save("a.png"), "-out", "out.jsonl", "--resume")
+    assert status == 1 and "another run is still writing" in err and len(lines(Path("out.jsonl").read_text())) == 1
+
+
+def test_a_full_disk_among_several_videos(model, cli, disk_of):
+    words = ["detect", *model, save("a.png"), make_video("a.mp4"), make_video("b.mp4"), "-out"]
+    cli(*words, "whole.json")
+    disk_of(Path("whole.json").stat().st_size // 3)
+    status = cli(*words, "out.json")[0]
+    disk_of(None)
+    assert status == 1 and 1 < len(frames()) < 11
 
 
 def test_two_processes_give_the_results_of_one(model, cli):

@@ -63,7 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
             before = now
             if arguments.prefix:
                 kind = DRAWING if Source.of(source).kind == "file" else RECORDING
-                save(f"{arguments.prefix}_{done:08}.jpg", kind, encode_image(found.draw(frame.pixels), ".jpg", kind))
+                jpeg = encode_image(found.draw(frame.pixels), ".jpg", kind)
+                save(f"{arguments.prefix}_{done:08}.jpg", kind, jpeg, keep_name=True)
             if 0 < arguments.time_limit_sec < now - started:
                 break
     print("input video stream closed. ")
