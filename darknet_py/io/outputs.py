@@ -2,8 +2,8 @@
 
 Anything else that has the name is kept, and a warning says where things went:
 
-- An input, or a file that is not of this kind, stays where it is. The output becomes NAME-2, NAME-3, ...
-- A log or a live recording from an earlier run moves to NAME.earlier-1, so that NAME is always the latest run's.
+- An input, a live recording, or a file of another kind stays where it is. The output becomes NAME-2, NAME-3, ...
+- A log from an earlier run moves to NAME.earlier-1, so that NAME is always the latest run's.
 - With `keep_name`, for names that Darknet's scripts read afterwards, another's file moves aside in the same way.
 """
 
@@ -48,7 +48,7 @@ class Outputs:
             warn(f"{wanted} is kept, as it is {self._reason_to_keep(wanted, kind)}. The output goes to {path}.")
         return path
 
-    def is_input(self, path: StrPath) -> bool:
+    def _is_input(self, path: StrPath) -> bool:
         return os.path.exists(path) and _identity(path) in self._inputs
 
     @cached_property
@@ -57,7 +57,7 @@ class Outputs:
         return set(map(_identity, self._input_paths)) - {None}
 
     def _reason_to_keep(self, path: Path, kind: Kind) -> str:
-        if self.is_input(path):
+        if self._is_input(path):
             return "an input"
         if _spelling(path) in self._claimed:
             return "another output of this run"
@@ -72,7 +72,7 @@ class Outputs:
         """Whether `path` may be written now."""
         if not os.path.isfile(path):  # there is nothing, or a pipe or a device such as /dev/stdout
             return not os.path.isdir(path)
-        if self.is_input(path):
+        if self._is_input(path):
             return False
         is_same_kind = kind.matches(path)
         is_placeholder = not os.path.getsize(path) and path.suffix.lower() != ".txt"  # an empty label says "no objects"

@@ -34,7 +34,8 @@ class Source:
 def find_inputs(inputs: Sequence[str]) -> tuple[list[str], list[str]]:
     """The images, and the videos. Cameras and streams that are named outright come last, since they may never end."""
     files = [name for name in inputs if Source.of(name).kind == "file"]
-    images, videos = [], []
+    images: list[str] = []
+    videos: list[str] = []
     for path in find_images(files, IMAGE_SUFFIXES + VIDEO_SUFFIXES):
         if "://" in path and URL.fullmatch(url := path.strip("\"'")):  # in a list, where a stray number is no camera
             videos.append(url)
