@@ -1,7 +1,9 @@
+from functools import partial
+
 import pytest
 import torch
 
-from darknet_py.ops.boxes import iou
+from darknet_py.ops.boxes import giou, iou, shape_iou, to_corners
 
 
 def naive_overlap(a, b, power):
@@ -25,3 +27,29 @@ def test_iou_equals_the_definition(power):
     a, b = random_boxes(30), random_boxes(30)
     expected = [[naive_overlap(one, other, power) for other in b.tolist()] for one in a.tolist()]
     torch.testing.assert_close(iou(a[:, None], b, power), torch.tensor(expected, dtype=torch.float64))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "function",
+    [
+        iou,
+        partial(iou, distance_power=0.6),
+        lambda a, b: giou(a[1:], b),
+        lambda a, b: shape_iou(a[1:, :, 2:], b[:, 2:]),
+        lambda a, b: to_corners(a),
+    ],
+)
+def test_numpy_gives_what_torch_gives(function):
+    boxes = random_boxes(20)
+    boxes[0, 2:] = 0
+    ours = function(boxes[:, None].numpy(), boxes.numpy())
+    torch.testing.assert_close(torch.from_numpy(ours), function(boxes[:, None], boxes))
+
+
+def test_the_variants_of_iou_agree_with_it():
+    a, b = random_boxes(200), random_boxes(200)
+    assert (giou(a, b) <= iou(a, b) + 1e-12).all() and (giou(a, b) > -1).all()
+    b[:, :2] = a[:, :2]
+    torch.testing.assert_close(shape_iou(a[:, 2:], b[:, 2:]), iou(a, b))
+    torch.testing.assert_close(giou(a, a), torch.ones(200, dtype=torch.float64))
