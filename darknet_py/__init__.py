@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from .nn.network import Network, load
     from .results.classification import Classification
     from .results.detections import Detections
+    from .slimming.job import slim
     from .training.api import train
     from .training.config import TrainConfig
+    from .training.dataset import TrainingSet
     from .training.session import TrainingRun
 
 __version__ = "0.1.0"
@@ -39,10 +41,12 @@ __all__ = [
     "TiledDetector",
     "TrainConfig",
     "TrainingRun",
+    "TrainingSet",
     "detect_video",
     "evaluate",
     "export_onnx",
     "load",
+    "slim",
     "train",
 ]
 
@@ -60,10 +64,12 @@ _HOMES = {
     "TiledDetector": ".inference.tiles",
     "TrainConfig": ".training.config",
     "TrainingRun": ".training.session",
+    "TrainingSet": ".training.dataset",
     "detect_video": ".inference.video",
     "evaluate": ".metrics.evaluation",
     "export_onnx": ".export.model",
     "load": ".nn.network",
+    "slim": ".slimming.job",
     "train": ".training.api",
 }
 

@@ -23,7 +23,7 @@ from .signals import stopping_like_ctrl_c
 PROGRAM = "darknet-py"
 COMMANDS = (
     *("detect", "classify", "train", "map", "accuracy", "anchors", "check", "new"),
-    *("info", "export", "bench", "pull", "verify"),
+    *("info", "slim", "export", "bench", "pull", "verify"),
 )
 _PREDICTING = ("detect", "classify", "detector test", "detector demo", "classifier predict", "yolo test")
 

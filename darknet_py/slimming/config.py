@@ -1,0 +1,64 @@
+"""The options of `slim`, and the training keys that follow from them. No torch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..cfg.graph import Graph
+from ..errors import DarknetError
+from ..templates.adapting import for_batches
+from ..templates.editing import Edit
+
+_LEAST_ITERATIONS, _MOST_ITERATIONS = 400, 10_000
+# Every layer that lost channels has to learn, and has to start from what is left of it.
+_FREEZING_KEYS = ("stopbackward", "onlyforward", "dont_update", "burnin_update", "train_only_bn")
+_RESETTING_KEYS = ("dontload", "dontloadscales")
+
+
+@dataclass(frozen=True)
+class SlimConfig:
+    speedup: float = 2  # 1 only fine-tunes
+    max_batches: int | None = None  # the length of the fine-tuning
+
+    # As for `train`.
+    batch: int | None = None
+    subdivisions: int | None = None
+    learning_rate: float | None = None
+    seed: int = 0
+    dialect: str | None = None
+    device: str | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.speedup < math.inf:
+            raise DarknetError(f"The speed-up is {self.speedup}. Give how many times as fast it should be, such as 2.")
+        if self.max_batches is not None and self.max_batches < 1:
+            raise DarknetError(f"max_batches is {self.max_batches}. Give the iterations of fine-tuning, such as 400.")
+
+    def iterations(self, graph: Graph) -> int:
+        """By default a quarter of the net's own training, within bounds."""
+        return self.max_batches or min(max(graph.training.max_batches // 4, _LEAST_ITERATIONS), _MOST_ITERATIONS)
+
+    def batch_keys(self, graph: Graph) -> dict[str, object]:
+        is_set_for_testing = graph.training.images < 2 and not self.batch
+        usual = {edit.key: edit.value for edit in for_batches(graph)} if is_set_for_testing else {}
+        given = {"batch": self.batch, "subdivisions": self.subdivisions}
+        return usual | {name: value for name, value in given.items() if value is not None}
+
+    def schedule_keys(self, graph: Graph, start: int) -> dict[str, object]:
+        """For the iterations after `start`. A long end at a low rate lets batch norm's rolling statistics catch up."""
+        iterations = self.iterations(graph)
+        return {
+            "learning_rate": graph.training.learning_rate if self.learning_rate is None else self.learning_rate,
+            "max_batches": start + iterations,
+            "burn_in": iterations // 20,
+            "policy": "steps",
+            "steps": f"{start + round(0.6 * iterations)},{start + round(0.85 * iterations)}",
+            "scales": ".2,.1",
+        }
+
+
+def unfreezing_edits(graph: Graph) -> Iterator[Edit]:
+    """For the working copy of the cfg. The user's new cfg keeps these keys."""
+    yield Edit(graph.net, "ema_alpha", None)  # its timing is made for a long run
+    yield from (Edit(layer, key, None) for layer in graph.layers for key in (*_FREEZING_KEYS, *_RESETTING_KEYS))

@@ -1,0 +1,146 @@
+"""`darknet_py.slim`: prune, fine-tune, compare, and write ordinary Darknet files."""
+
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from ..backends.select import choose_device
+from ..cfg.graph import Graph, read_graph
+from ..cfg.header import Header
+from ..cfg.layers.heads import Detection, Region
+from ..data.datafile import read_data_file
+from ..deltas.yolov1 import RANDOM_UNTIL_SEEN
+from ..deltas.yolov2 import PRIOR_UNTIL_SEEN
+from ..errors import DarknetError, DarknetWarning
+from ..io.images import to_pixels
+from ..nn.network import Network
+from ..templates.editing import edited
+from ..training.api import train
+from ..training.config import TrainConfig
+from ..training.dataset import TrainingSet, read_training_images
+from ..training.history import Record
+from ..training.settings import keeping_random_state, seed_torch
+from ..training.threads import using_threads
+from ..training.validation import read_validation
+from ..utils.arrays import Pixels
+from ..utils.files import StrPath, writing
+from ..weights import read_valid_weights
+from .config import SlimConfig, unfreezing_edits
+from .cutting import edits_to_match
+from .pruning import prune
+from .result import Figures, Slimmed
+from .stopwatch import Stopwatch
+from .workspace import Workspace
+
+
+def slim(data: StrPath, cfg: StrPath, weights: StrPath, name: StrPath, **options: Any) -> Slimmed:
+    """Write NAME.cfg and NAME.weights: the same model with fewer channels. The options are `SlimConfig`'s fields.
+
+    >>> print(slim("obj.data", "obj.cfg", "obj.weights", "small", speedup=2))
+
+    After an interruption, the same call resumes.
+    """
+    config, files = SlimConfig(**options), Workspace(name)
+    files.require_free()
+    with torch.inference_mode(False), torch.enable_grad(), warnings.catch_warnings():
+        # What is odd about the working copy has been said of the user's cfg.
+        warnings.filterwarnings("ignore", rf"{re.escape(str(files.working_cfg))}:\d", DarknetWarning)
+        return _Job(data, cfg, weights, files, config).run()
+
+
+class _Job:
+    def __init__(self, data: StrPath, cfg: StrPath, weights: StrPath, files: Workspace, config: SlimConfig) -> None:
+        """Reads and checks all the inputs, so that no mistake in them waits for the end."""
+        self._data, self._weights, self._files, self._config = data, weights, files, config
+        self._device = choose_device(config.device)
+        self._graph = graph = read_graph(cfg, weights, dialect=config.dialect)
+        self._original = self._load(graph, weights)
+
+        batch_keys = config.batch_keys(graph)
+        self._batch = max(1, graph.with_net_keys(**batch_keys).training.images)
+        self._start = -(-_images_of_early_training(graph) // self._batch)
+        self._train_options: dict[str, Any] = {
+            "net_keys": batch_keys | config.schedule_keys(graph, self._start),
+            "dialect": graph.dialect.name,
+            "seed": config.seed,
+            "device": self._device,
+            "threads": config.threads,
+        }
+        TrainConfig(data, cfg, **self._train_options).read_graph()  # raises if the net cannot be trained
+
+        data_file = read_data_file(data)
+        self._validation = read_validation(data_file, graph, config.threads)
+        self._frame = _first_readable(read_training_images(data_file, graph).images, graph)
+
+    def run(self) -> Slimmed:
+        files, graph, config = self._files, self._graph, self._config
+        settings = (float(config.speedup), config.iterations(graph), self._batch, config.seed, graph.dialect.name)
+        with files.opened([self._data, graph.path, self._weights], settings):
+            stopwatch = Stopwatch(self._original, self._frame, config.threads)
+            if not files.pruned_weights.exists():
+                self._prune(stopwatch)
+            slimmed = self._load(self._working_graph(), files.checkpoint("final") or self._fine_tune())
+            original_timing, slim_timing = stopwatch.compare(slimmed)
+            before = self._figures(self._original, original_timing.frame)
+            after = self._figures(slimmed, slim_timing.frame)
+            files.require_free()
+            slimmed.save_weights(files.weights)
+            with writing(files.cfg) as file:
+                file.write(edited(graph, edits_to_match(graph, slimmed.graph)))
+        score_name = "top-1" if graph.is_classifier else "mAP@0.5"
+        return Slimmed(files.cfg, files.weights, before, after, score_name, config.speedup)
+
+    def _prune(self, stopwatch: Stopwatch) -> None:
+        with writing(self._files.working_cfg) as file:
+            file.write(edited(self._graph, unfreezing_edits(self._graph)))
+        network = self._load(self._working_graph(), self._weights)
+        if self._config.speedup > 1:
+            with keeping_random_state(self._device), using_threads(self._config.threads):
+                seed_torch(np.random.default_rng(self._config.seed), self._device)
+                network = prune(network, TrainingSet(self._data, network), stopwatch, self._config.speedup)
+        network.header = Header(self._graph.dialect.header_version, seen=self._start * self._batch)
+        network.save_weights(self._files.pruned_weights)
+
+    def _fine_tune(self) -> Path:
+        def show(record: Record) -> None:
+            bar.set_postfix_str(f"loss {record.average_loss:.4g}", refresh=False)
+            bar.update(record.iteration - self._start - bar.n)
+
+        files = self._files
+        weights = files.checkpoint("last") or files.pruned_weights
+        with tqdm(desc="Fine-tuning", total=self._config.iterations(self._graph), leave=False, disable=None) as bar:
+            options = self._train_options | {"backup": files.folder, "quiet": True, "callback": show}
+            run = train(self._data, files.working_cfg, weights, **options)
+        if not run.finished:  # the program's own signal handler returned
+            raise KeyboardInterrupt
+        return run.weights
+
+    def _figures(self, network: Network, milliseconds: float) -> Figures:
+        graph = network.graph
+        return Figures(milliseconds, 4 * graph.weight_floats / 1e6, graph.flops / 1e9, self._validation.score(network))
+
+    def _working_graph(self) -> Graph:
+        return read_graph(self._files.working_cfg, dialect=self._graph.dialect.name)
+
+    def _load(self, graph: Graph, weights: StrPath) -> Network:
+        return Network(graph, read_valid_weights(weights, graph)).to(self._device)
+
+
+def _images_of_early_training(graph: Graph) -> int:
+    """YOLOv1 and v2 teach something else at first, which would spoil a trained net. Fine-tuning starts after that."""
+    if any(isinstance(head, Detection) and head.train_options.random for head in graph.heads):
+        return RANDOM_UNTIL_SEEN
+    return PRIOR_UNTIL_SEEN if any(isinstance(head, Region) for head in graph.heads) else 0
+
+
+def _first_readable(paths: list[str], graph: Graph) -> Pixels:
+    for path in paths[:-1]:
+        with suppress(DarknetError):
+            return to_pixels(path, graph.input.channels).copy()  # writeable, as a camera's frames are
+    return to_pixels(paths[-1], graph.input.channels).copy()
