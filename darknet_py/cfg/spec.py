@@ -21,8 +21,7 @@ T = TypeVar("T")
 REQUIRED: Any = object()
 Words = dict[str, Dialect | None]  # names of keys or activations, each with its fork if only one Darknet has it
 # The value that turns a refused key off, where it is not 0.
-_OFF = {"yolo_point": "center", "iou_thresh_kind": "iou", "loss_scale": "1", "time_steps": "1"}
-_OFF |= {"embedding_layer": ""}
+_OFF = {"yolo_point": "center", "iou_thresh_kind": "iou", "time_steps": "1", "embedding_layer": ""}
 
 
 class Key(NamedTuple):

@@ -11,21 +11,19 @@ from ..cfg.graph import Graph
 from ..cfg.layers.base import Layer
 from ..cfg.layers.convolution import Convolutional
 from ..cfg.layers.dropout import Dropout, DropoutTrainOptions
-from ..cfg.layers.heads import Detection, Region
-from ..cfg.layers.softmax import Criterion
+from ..cfg.layers.heads import Detection, Region, Yolo
+from ..cfg.layers.softmax import Criterion, Softmax
 from ..cfg.trainable import layer_problems
 from ..nn.cross_minibatch_norm import CrossMinibatchNorm
 from ..nn.layers.heads import HeightWidth
 from ..nn.network import Network
 from ..nn.wiring import Wiring
-from .backward import Pass, last_stopped_layer, passes_no_gradient, training_operation
+from .backward import Pass, last_stopped_layer, training_operation
 from .classifier import criterion_delta
 from .heads import head_delta
 from .tables import Statistics
 from .yolov1 import RANDOM_UNTIL_SEEN
 from .yolov2 import PRIOR_UNTIL_SEEN
-
-__all__ = ["DarknetLoss", "last_stopped_layer", "passes_no_gradient"]
 
 
 class DarknetLoss(nn.Module):
@@ -83,13 +81,15 @@ class DarknetLoss(nn.Module):
         up: -sum(x × delta). The deltas were computed outside autograd, which therefore takes them for constants, and
         the derivative of -x × delta by x is just -delta. From there autograd carries on through the layers.
         """
+        graph = self.network.graph
         terms = [
-            (x * delta).sum() * (not context.blocks_gradient(layer))
+            (x * delta).sum() * (0 if context.blocks_gradient(layer) else _after_loss_scale(layer, graph))
             for layer, x, delta in zip(self._loss_layers, outputs, deltas, strict=True)
         ]
         surrogate_loss = -torch.stack(terms).sum()
         if torch.is_grad_enabled():  # backward() must work even if the cfg freezes every layer
-            surrogate_loss.requires_grad_().register_hook(partial(_record_size, context.delta_unit))
+            record_unit = partial(_record_unit, context.delta_unit, graph.training.loss_scale)
+            surrogate_loss.requires_grad_().register_hook(record_unit)
         return surrogate_loss
 
     def _run(self, images: Tensor, iteration: int) -> tuple[Pass, tuple[Tensor, ...]]:
@@ -134,17 +134,26 @@ class DarknetLoss(nn.Module):
         """Two calls with equal phases run the same operations, so one CUDA graph serves both. None if no two do."""
         graph = self.network.graph
         options = [layer.train_options for layer in graph.layers]
-        if self.cross_minibatch_norms or any(
-            isinstance(each, DropoutTrainOptions) and each.dropblock for each in options
-        ):
+        has_dropblock = any(isinstance(each, DropoutTrainOptions) and each.dropblock for each in options)
+        if has_dropblock or self.cross_minibatch_norms:
             return None
         kinds = {type(head) for head in graph.heads}
         is_early = (Region in kinds and seen < PRIOR_UNTIL_SEEN, Detection in kinds and seen < RANDOM_UNTIL_SEEN)
         return *is_early, last_stopped_layer(graph, iteration)
 
 
-def _record_size(delta_unit: Tensor, gradient: Tensor) -> None:
-    delta_unit.copy_(gradient.abs())
+def _after_loss_scale(layer: Layer, graph: Graph) -> float:
+    """What is left of `loss_scale` in this layer's delta.
+
+    AlexeyAB's GPU code multiplies the deltas of [yolo] and [softmax] by it, so that they survive FP16, and then divides
+    every update by it. That cancels out for those two, and slows down the rest.
+    """
+    is_multiplied = isinstance(layer, Yolo | Softmax) or isinstance(graph.layers[layer.index - 1], Softmax)
+    return 1 if is_multiplied else 1 / graph.training.loss_scale
+
+
+def _record_unit(delta_unit: Tensor, loss_scale: float, gradient: Tensor) -> None:
+    delta_unit.copy_(gradient.abs() / loss_scale)
 
 
 def _training_sources(graph: Graph) -> dict[int, tuple[int, ...]]:

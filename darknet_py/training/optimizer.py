@@ -68,13 +68,15 @@ class Optimizer:
             groups[uses_adam, layer.train_options.learning_rate, uses_adam or name == "weight"].append(tensor)
         sgd, adam = list[dict[str, Any]](), list[dict[str, Any]]()
         for (uses_adam, factor, decays), tensors in groups.items():
-            group = {"params": tensors, "factor": factor, "weight_decay": options.decay * decays}
+            # Adam does not mind the size of the gradient, so dividing its update by loss_scale does not cancel out.
+            scale = options.loss_scale if uses_adam else 1
+            group = {"params": tensors, "factor": factor / scale, "weight_decay": options.decay * decays / scale}
             (adam if uses_adam else sgd).append(group)
         self._optimizers: list[torch.optim.Optimizer] = []
         if sgd:
             self._optimizers.append(torch.optim.SGD(sgd, momentum=options.momentum, foreach=True))
         if adam:  # Darknet's Adam takes the summed gradient, which makes a difference only to its epsilon
-            betas, eps = (options.beta1, options.beta2), options.eps / options.images
+            betas, eps = (options.beta1, options.beta2), options.eps / options.images / options.loss_scale
             self._optimizers.append(torch.optim.Adam(adam, betas=betas, eps=eps, foreach=True))
         self._optimizer_of = {
             tensor: optimizer
@@ -139,7 +141,7 @@ class Optimizer:
 
     def _bound_shortcut_updates(self, scales: list[Tensor]) -> None:
         """On a GPU, the update of a shortcut's weights, summed over the batch, stays within ±1."""
-        limit = 1 / self._options.images
+        limit = 1 / self._options.images / self._options.loss_scale
         for scale in scales:
             carried = self._carried(scale)
             scale.grad = (_gradient(scale) + carried).clamp(-limit, limit) - carried

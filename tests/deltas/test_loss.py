@@ -38,6 +38,24 @@ def test_deltas_into_a_connected_layer_are_clamped_whatever_scales_the_loss(scal
     torch.testing.assert_close(network.layers[0].bias.grad / scale, -delta.clamp(-1, 1).mean(0))
 
 
+@pytest.mark.parametrize(
+    "body, factor",
+    [
+        (conv(14) + yolo(), 1),
+        (conv(5) + section("avgpool") + section("softmax") + section("cost"), 1),
+        (conv(14) + section("region", classes=2, num=2, anchors=[1, 1, 2, 2]), 1 / 8),
+        (section("connected", output=48, activation="linear") + v1_head(), 1 / 8),
+    ],
+)
+def test_loss_scale_cancels_out_where_darknet_multiplies_the_delta_by_it(body, factor, tmp_path):
+    images, gradients = torch.rand(2, 3, 8, 8), []
+    for scale in (1, 8):
+        network = darknet_py.load(*write_model(tmp_path, net(8, 8, loss_scale=scale) + body))
+        darknet_py.DarknetLoss(network)(images, TRUTHS if network.graph.heads else torch.eye(2, 5)).backward()
+        gradients.append(network.layers[0].weight.grad)
+    torch.testing.assert_close(gradients[1], factor * gradients[0])
+
+
 def test_random_picks_any_box_but_only_at_first(tmp_path):
     head, x = darknet_py.load(*write_model(tmp_path, V1 + v1_head(random=1))).layers[1], torch.rand(1, 48, 1, 1)
     for seen, outcomes in ((63_999, 4), (64_000, 1)):

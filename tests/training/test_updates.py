@@ -53,9 +53,10 @@ def test_random_sizes_that_the_net_cannot_take(tmp_path):
         Sizes(read_graph(write_cfg(tmp_path, net(64, 64) + body + conv(14) + yolo(random=1))), 0)
 
 
+@pytest.mark.parametrize("loss_scale", [1, 8])
 @pytest.mark.parametrize("adam", [0, 1])
-def test_the_update_rule(adam, tmp_path):
-    text = net(batch=4, momentum=0.8, decay=0.1, adam=adam, eps=0.3, clip=0.2) + conv(
+def test_the_update_rule(adam, loss_scale, tmp_path):
+    text = net(batch=4, momentum=0.8, decay=0.1, adam=adam, eps=0.3, clip=0.2, loss_scale=loss_scale) + conv(
         2, batch_normalize=1, learning_rate=0.5
     )
     network = darknet_py.load(*write_model(tmp_path, text))
@@ -65,13 +66,14 @@ def test_the_update_rule(adam, tmp_path):
         for name, (weight, first, second) in expected.items():
             summed_delta = torch.randn_like(weight)
             parameters[name].grad = -summed_delta / 2  # two passes of two images
-            update = summed_delta - 0.1 * 4 * weight * (adam or name == "weight")
+            update = loss_scale * summed_delta - 0.1 * 4 * weight * (adam or loss_scale * (name == "weight"))
+            scaled_rate = 0.5 * rate / loss_scale
             if adam:
                 first, second = 0.9 * first + 0.1 * update, 0.999 * second + 0.001 * update**2
-                weight = weight + 0.5 * rate * first / (1 - 0.9**step) / ((second / (1 - 0.999**step)).sqrt() + 0.3)
+                weight = weight + scaled_rate * first / (1 - 0.9**step) / ((second / (1 - 0.999**step)).sqrt() + 0.3)
             else:
                 first = 0.8 * first + update
-                weight = weight + 0.5 * rate / 4 * first
+                weight = weight + scaled_rate / 4 * first
             expected[name] = [weight.clamp(-0.2, 0.2) if name == "weight" else weight, first, second]
         optimizer.step(step, rate, passes=2)
     torch.testing.assert_close(parameters, {name: values[0] for name, values in expected.items()})
