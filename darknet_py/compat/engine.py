@@ -3,8 +3,6 @@
 A row is a box's relative cx, cy, w and h, its objectness, and each class's score.
 """
 
-from typing import Any, cast
-
 import numpy as np
 
 from ..backends.base import OBJECTNESS, SCORES, Array, BoxFilter, StagedBackend
@@ -15,7 +13,7 @@ from ..cfg.graph import Graph
 from ..utils.arrays import Floats
 from ..weights import Weights
 
-__all__ = ["OBJECTNESS", "SCORES", "Engine", "NumpyEngine", "Outputs"]
+__all__ = ["OBJECTNESS", "SCORES", "Engine", "Outputs"]
 
 
 class Outputs(list[Array]):
@@ -26,7 +24,7 @@ class Outputs(list[Array]):
         self.backend = backend
 
 
-class NumpyEngine:
+class Engine:
     def __init__(self, graph: Graph, weights: Weights, device: str | None, precision: str | None) -> None:
         self.graph, name = graph, device_name(device)
         self.runner = Runner(Model(graph, weights, name, choose_precision(precision, name)))
@@ -50,28 +48,3 @@ class NumpyEngine:
     def last_output(self, outputs: Outputs) -> Floats:
         """The output of Darknet's last layer."""
         return outputs.backend.last_output(outputs)
-
-
-class Engine:
-    """The same in tensors, until its users have moved to NumpyEngine."""
-
-    def __init__(self, graph: Graph, weights: Weights, device: str | None, precision: str | None) -> None:
-        from ..backends.eager.decoder import Decoder
-
-        self.graph, self._engine, self._decoder = graph, NumpyEngine(graph, weights, device, precision), Decoder(graph)
-        self.heads = self._decoder.heads
-
-    def run(self, images: Any) -> list[Any]:
-        import torch
-
-        return [torch.as_tensor(x).float().cpu().clone() for x in self._engine.run(images.numpy())]
-
-    def rows(self, head: Any, x: Any) -> Any:
-        from ..backends.eager.decoder import _as_rows
-
-        activated = head.activate(head.rows(x))
-        return _as_rows(head, head.all_boxes(activated, self.graph.input[1:]), activated).flatten(1, 3)
-
-    def likely_rows(self, outputs: list[Any], image: int, threshold: float) -> Floats:
-        _, rows = self._decoder.likely_rows([x[image, None] for x in outputs], threshold, self.heads[0].hier_thresh)
-        return cast(Floats, rows[rows[:, :4].isfinite().all(1)].numpy())

@@ -15,7 +15,7 @@ from ..ops.nms import nms
 from ..ops.resample import resample_in_numpy
 from ..utils.arrays import Floats, Pixels
 from ..utils.prefetch import map_ahead
-from .engine import OBJECTNESS, NumpyEngine
+from .engine import OBJECTNESS, Engine
 
 _MIN_OBJECTNESS, _NMS, _MIN_IOU = 0.001, 0.4, 0.5  # fixed in both forks
 
@@ -29,7 +29,7 @@ class Totals:
     iou_sum: float = 0.0  # of each object with its best proposal
 
 
-def running_recall(engine: NumpyEngine, dataset: Dataset) -> Iterator[Totals]:
+def running_recall(engine: Engine, dataset: Dataset) -> Iterator[Totals]:
     """The totals after each image."""
 
     def read(path: str) -> Pixels | DarknetError:
@@ -54,7 +54,7 @@ def running_recall(engine: NumpyEngine, dataset: Dataset) -> Iterator[Totals]:
             yield totals
 
 
-def _proposals(engine: NumpyEngine, pixels: Pixels) -> Floats:
+def _proposals(engine: Engine, pixels: Pixels) -> Floats:
     net = engine.graph.input
     batch = np.empty((1, net.height, net.width, net.channels), np.float32)
     fit_into(batch[0], pixels, engine.graph, STRETCH, resample_in_numpy)  # both forks stretch here

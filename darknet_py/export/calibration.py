@@ -18,7 +18,6 @@ from ..ops.resize import to_batch
 from ..utils.arrays import Floats
 from ..utils.files import StrPath, reading
 from ..utils.prefetch import map_ahead
-from .settings import require_int8_with_calibration as require_int8_with_calibration
 from .suppression import expected_rows
 
 CalibrationImages = StrPath | Sequence[ImageLike]

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from darknet_py import DarknetError
+from darknet_py import DarknetError, DarknetWarning
 from darknet_py.compat import darknet
 from darknet_py.parity.oracle import find_library
 
@@ -72,16 +72,22 @@ def test_perform_detect_draws(folder):
 
 def test_mistakes_are_explained(folder):
     network, names, _ = darknet.load_network("ab.cfg", "obj.data", "ab.weights")
-    (folder / "four.data").write_text("classes=4\nnames=obj.names\n")
     for call, message in (
         (lambda: darknet.copy_image_from_bytes(darknet.make_image(4, 4, 3), b"abc"), "3 bytes for an IMAGE of 4x4x3"),
         (lambda: darknet.detect_image(network, names, noise()), "ndarray is not an IMAGE"),
         (lambda: darknet.detect_image(network, names, darknet.IMAGE()), "no pixels"),
         (lambda: darknet.detect_image(network, names, darknet.make_image(9, 9, 1)), "takes 3 channels"),
         (lambda: darknet.get_network_boxes(network, 9, 9, 0.5, 0.5, None, 0, None, 0), "predict_image first"),
-        (lambda: darknet.load_meta("four.data"), "four.data:1: classes=4"),
-        (lambda: darknet.load_network("v1.cfg", "obj.data", "v1.weights"), "classes=20"),
         (lambda: darknet.load_image(b"gone.jpg", 0, 0), "gone.jpg"),
     ):
         with pytest.raises(DarknetError, match=message):
             call()
+
+
+def test_too_few_names_do_not_block_a_script(folder):
+    (folder / "four.data").write_text("classes=4\nnames=obj.names\n")
+    with pytest.warns(DarknetWarning, match="3 names"):
+        assert darknet.load_meta("four.data") == (4, [b"circle", b"square", b"triangle", b"3"])
+    with pytest.warns(DarknetWarning):
+        _, names, colours = darknet.load_network("v1.cfg", "obj.data", "v1.weights")
+    assert names[2:4] == ["triangle", "3"] and len(colours) == 20

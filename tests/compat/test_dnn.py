@@ -1,5 +1,6 @@
 """`dnn` against OpenCV 4's own cv2.dnn."""
 
+import os
 import subprocess
 import sys
 
@@ -236,3 +237,25 @@ def test_neither_module_needs_opencv():
         dnn.DetectionModel(*{list(map(str, SHAPES))}).detect(frame, 0.5, 0.4)
         assert darknet.draw_boxes([("a", "50", (20, 20, 9, 9))], frame, {{"a": (1, 2, 3)}}).any()"""
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+
+
+def test_from_the_cache_neither_module_imports_torch(tmp_path):
+    code = f"""if 1:
+        import sys, numpy as np
+        from PIL import Image
+        from darknet_py.compat import darknet, dnn
+        frame, files = np.array(Image.open({str(IMAGES[0])!r}).convert("RGB")), {list(map(str, SHAPES))}
+        model, network = dnn.DetectionModel(*files), darknet.load_net_custom(*files)
+        model.setInputScale(1 / 255).detect(frame)
+        if sys.argv[1] == "build":
+            for engine in (network, *model._net._engines.values()):
+                engine.runner.warm_up()
+        found = darknet.detect_image(network, "abc", darknet.array_to_image(frame)[0])
+        print(len(model.detect(frame, 0.5, 0.4)[0]), len(found), "torch" in sys.modules)"""
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "DARKNET_PY_AUTO_BUILD": "1"}
+    printed = [
+        subprocess.check_output([sys.executable, "-c", code, step], cwd=ROOT, env=environment, text=True).split()
+        for step in ("build", "use")
+    ]
+    objects = str(len(IMAGES[0].with_suffix(".txt").read_text().splitlines()))
+    assert printed == [[objects, objects, "True"], [objects, objects, "False"]]

@@ -4,8 +4,7 @@ import mmap
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -138,9 +137,3 @@ def _channels_last(batch: Floats) -> Floats:
 
 def _channels_first(batch: Floats) -> Floats:
     return batch.transpose(0, 3, 1, 2)
-
-
-@contextmanager
-def limit_torch_threads() -> Iterator[None]:
-    """Does nothing, and goes once compat/ has stopped using it."""
-    yield

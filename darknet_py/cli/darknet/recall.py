@@ -17,14 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ...cfg.graph import read_graph
-    from ...compat.engine import NumpyEngine
+    from ...compat.engine import Engine
     from ...compat.recall import running_recall
     from ...data.datafile import read_data_file
     from ...weights import read_weights
 
     graph = read_graph(arguments.cfg, arguments.weights, dialect=arguments.dialect, size=arguments.size)
     dataset, _ = read_data_file(arguments.data).validation(graph)
-    engine = NumpyEngine(graph, read_weights(arguments.weights, graph), arguments.device, None)
+    engine = Engine(graph, read_weights(arguments.weights, graph), arguments.device, None)
     for totals in running_recall(engine, dataset):
         images, objects = totals.images, max(1, totals.objects)
         print(

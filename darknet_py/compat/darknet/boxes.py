@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
-from ...nn.layers.heads import OBJECTNESS
 from ...ops.nms import nms
 from ...utils.arrays import Floats
-from ..engine import SCORES
+from ..engine import OBJECTNESS, SCORES
 
 Name = TypeVar("Name")
 Box = tuple[float, float, float, float]
@@ -56,7 +54,7 @@ def do_nms_sort(dets: DetectionArray, total: int, classes: int, thresh: float) -
     scores = dets.rows[:total, SCORES : SCORES + classes]
     rows, columns = scores.nonzero()
     values = scores[rows, columns]
-    kept = _survivors(dets.rows[rows, :4], values, columns, thresh)
+    kept = nms(dets.rows[rows, :4], values, columns, thresh)
     scores[...] = 0
     scores[rows[kept], columns[kept]] = values[kept]
 
@@ -65,7 +63,7 @@ def do_nms_obj(dets: DetectionArray, total: int, classes: int, thresh: float) ->
     """Sort by objectness, and zero each box that overlaps a better one of any class."""
     rows = dets.rows[:total]
     rows[...] = rows[np.argsort(-rows[:, OBJECTNESS], kind="stable")]
-    kept = _survivors(rows[:, :4], rows[:, OBJECTNESS], np.zeros(len(rows), np.int64), thresh)
+    kept = nms(rows[:, :4], rows[:, OBJECTNESS], np.zeros(len(rows), np.int64), thresh)
     rows[np.delete(np.arange(len(rows)), kept), OBJECTNESS : SCORES + classes] = 0
 
 
@@ -91,10 +89,6 @@ def free_detections(dets: DetectionArray, n: int) -> None:
 
 def free_batch_detections(pairs: Sequence[DETNUMPAIR], n: int) -> None:
     """Python frees them when the last reference goes."""
-
-
-def _survivors(boxes: Floats, scores: Floats, groups: Any, overlap: float) -> Any:
-    return nms(torch.from_numpy(boxes), torch.from_numpy(scores), torch.from_numpy(groups), overlap).numpy()
 
 
 def _listed(dets: DetectionArray, names: Sequence[Name], rows: Any, classes: Any) -> list[tuple[Name, float, Box]]:

@@ -5,21 +5,17 @@ import os
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
-from ...backends.openvino.backend import limit_torch_threads
 from ...cfg.layers.base import Shape
 from ...errors import DarknetError
 from ...io.images import to_pixels
-from ...ops.resize import LETTERBOX, STRETCH, scaled_size
+from ...ops.fit import LETTERBOX, LETTERBOX_GREY, STRETCH, FitPlan, plan_fit
+from ...ops.resample import resample_in_numpy
 from ...utils.arrays import Floats
 from ...utils.files import StrPath
 
 CPath = StrPath | bytes
-_GREY = 0.5
 
 
 class IMAGE(ctypes.Structure):
@@ -28,17 +24,17 @@ class IMAGE(ctypes.Structure):
     _fields_ = (("w", ctypes.c_int), ("h", ctypes.c_int), ("c", ctypes.c_int), ("data", ctypes.POINTER(ctypes.c_float)))
 
 
-def planes(image: IMAGE) -> Tensor:
+def planes(image: IMAGE) -> Floats:
     """A view of the image's memory, (C, H, W)."""
     if not hasattr(image, "w"):
         raise DarknetError(f"A {type(image).__name__} is not an IMAGE. Use load_image, or array_to_image(array)[0].")
     return floats_at(image.data, (image.c, image.h, image.w))
 
 
-def floats_at(address: Any, shape: tuple[int, ...]) -> Tensor:
+def floats_at(address: Any, shape: tuple[int, ...]) -> Floats:
     if not address or min(shape) < 1:
         raise DarknetError("The IMAGE has no pixels. Make it with make_image or load_image.")
-    return torch.from_numpy(np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape))
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape)
 
 
 def make_image(w: int, h: int, c: int) -> IMAGE:
@@ -51,7 +47,7 @@ def free_image(image: IMAGE) -> None:
 
 def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     """From bytes in the order height, width, channels, or a pointer to them."""
-    target = planes(image).numpy()
+    target = planes(image)
     is_pointer = isinstance(data, ctypes.c_char_p | ctypes.c_void_p)
     values = np.frombuffer(ctypes.string_at(data, target.size) if is_pointer else data, np.uint8)
     if values.size != target.size:
@@ -72,32 +68,33 @@ def array_to_image(arr: NDArray[Any]) -> tuple[IMAGE, Floats]:
 
 def load_image(filename: CPath, w: int = 0, h: int = 0) -> IMAGE:
     image, _ = array_to_image(to_pixels(os.fsdecode(filename), 3))
-    return _holding(fitted(image, w, h, letterbox=False).numpy()) if w and h else image
+    return _holding(fitted(image, w, h, letterbox=False)) if w and h else image
 
 
 def letterbox_image(image: IMAGE, w: int, h: int) -> IMAGE:
-    return _holding(fitted(image, w, h, letterbox=True).numpy().copy())
+    return _holding(fitted(image, w, h, letterbox=True).copy())
 
 
 def rgbgr_image(image: IMAGE) -> None:
     values = planes(image)
-    values[:3] = values[:3].flip(0)
+    values[:3] = values[:3][::-1]
 
 
-def inner_size(width: int, height: int, net: Shape, letterbox: bool) -> tuple[int, int]:
-    """The width and height that an image gets inside the net's input."""
-    return scaled_size(width, height, net, LETTERBOX if letterbox else STRETCH)
+def plane_fit(size: tuple[int, int], width: int, height: int, letterbox: bool) -> FitPlan:
+    """How one plane of an image of that width and height is fitted to these."""
+    return plan_fit((size[1], size[0], 1), False, Shape(1, height, width), LETTERBOX if letterbox else STRETCH, False)
 
 
-@limit_torch_threads()
-def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Tensor:
+def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Floats:
     values = planes(image)
     if (image.w, image.h) == (width, height):
         return values
-    inner = inner_size(image.w, image.h, Shape(image.c, height, width), letterbox)
-    resized = functional.interpolate(values[None], inner[::-1], mode="bilinear", align_corners=True)[0]
-    across, down = width - inner[0], height - inner[1]
-    return functional.pad(resized, (across // 2, across - across // 2, down // 2, down - down // 2), value=_GREY)
+    plan = plane_fit((image.w, image.h), width, height, letterbox)
+    result = np.full((image.c, height, width), LETTERBOX_GREY, np.float32)
+    for plane, canvas in zip(values, result, strict=True):
+        resample_in_numpy(plane[..., None], plan.down, plan.across, canvas[plan.window][..., None])  # type: ignore[arg-type]
+        canvas[plan.window] *= 255  # it divided by that, but these were in 0..1 already
+    return result
 
 
 def _fill(target: Floats, pixels: NDArray[Any]) -> None:

@@ -5,20 +5,18 @@ import os
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ...backends.openvino.backend import limit_torch_threads
+from ...backends.devices import has_cuda
 from ...cfg.dialects import PJREDDIE
 from ...cfg.graph import read_graph
 from ...data.datafile import read_data_file
 from ...errors import DarknetError
-from ...io.names import read_names
-from ...ops.resize import to_image
+from ...io.names import fit_names, read_names
+from ...ops.fit import to_image
 from ...weights import read_valid_weights
-from ..engine import SCORES, Engine
+from ..engine import SCORES, Engine, Outputs
 from .boxes import DETNUMPAIR, DetectionArray
-from .image import IMAGE, CPath, fitted, floats_at, inner_size
+from .image import IMAGE, CPath, fitted, floats_at, plane_fit
 
 _chosen = {"gpu": 0}
 
@@ -33,9 +31,9 @@ class Network(Engine):
 
     as_pjreddie = False  # his module letterboxes without being asked
     was_letterboxed = False  # in that way
-    outputs: list[Tensor] | None = None
+    outputs: Outputs | None = None
 
-    def run_on(self, image: IMAGE, letterbox: bool) -> list[Tensor]:
+    def run_on(self, image: IMAGE, letterbox: bool) -> Outputs:
         net = self.graph.input
         values = fitted(image, net.width, net.height, letterbox)
         if len(values) < net.channels:
@@ -44,29 +42,23 @@ class Network(Engine):
             )
         return self.run(values[None, : net.channels])  # Darknet too gives a grey net the first plane
 
-    @torch.inference_mode()
-    @limit_torch_threads()
-    def remember(self, outputs: list[Tensor], was_letterboxed: bool = False) -> Any:
+    def remember(self, outputs: Outputs, was_letterboxed: bool = False) -> Any:
         """Returns the last layer's output, as a C array."""
         self.outputs, self.was_letterboxed = outputs, was_letterboxed
-        last = self.heads[-1](outputs[-1]) if self.heads else outputs[0]
-        return np.ctypeslib.as_ctypes(last.cpu().numpy().flatten())
+        return np.ctypeslib.as_ctypes(self.last_output(outputs).flatten())
 
     def boxes(
-        self, outputs: list[Tensor], size: tuple[int, int], thresh: float, hier: float, relative: bool, letter: bool
+        self, outputs: Outputs, size: tuple[int, int], thresh: float, hier: float, relative: bool, letter: bool
     ) -> list[DetectionArray]:
         """For each image, the boxes that may score over the threshold. `size` is the images' width and height."""
         self.graph.classes  # noqa: B018 (it raises unless the net is a detector)
-        for head in self.heads:
-            head.hier_thresh = hier
         net = self.graph.input
-        inner = inner_size(*size, net, letter)
-        magnification = torch.tensor([net.width / inner[0], net.height / inner[1]])
+        magnification = np.array(plane_fit(size, net.width, net.height, letter).magnification, np.float32)
         found = []
         for image in range(len(outputs[0])):
-            rows = self.likely_rows(outputs, image, thresh)
+            rows = self.likely_rows(outputs, image, thresh, hier)
             rows[:, SCORES:] *= rows[:, SCORES:] > thresh
-            boxes = to_image(torch.from_numpy(rows[:, :4]), magnification).numpy()
+            boxes = to_image(rows[:, :4], magnification)
             rows[:, :4] = boxes if relative else boxes * (size * 2)
             found.append(DetectionArray(rows))
         return found
@@ -78,7 +70,7 @@ def set_gpu(index: int) -> None:
 
 
 def init_cpu() -> None:
-    """PyTorch finds the CPU's features itself."""
+    """The CPU's features are found without being asked."""
 
 
 def load_net_custom(cfg: CPath, weights: CPath, clear: int = 0, batch: int = 1) -> Network:
@@ -86,7 +78,7 @@ def load_net_custom(cfg: CPath, weights: CPath, clear: int = 0, batch: int = 1) 
     cfg, weights = os.fsdecode(cfg), os.fsdecode(weights)
     graph = read_graph(cfg, weights)
     arrays = read_valid_weights(weights, graph)
-    on_gpu = _chosen["gpu"] >= 0 and torch.cuda.is_available()
+    on_gpu = _chosen["gpu"] >= 0 and has_cuda()
     return Network(graph, arrays, f"cuda:{_chosen['gpu']}" if on_gpu else "cpu", None)
 
 
@@ -99,14 +91,11 @@ def load_net(cfg: CPath, weights: CPath, clear: int = 0) -> Network:
 
 def load_meta(path: CPath) -> METADATA:
     data = read_data_file(os.fsdecode(path))
-    source = data.find("labels" if data.labels and not data.names_file else "names")
-    names = read_names(source)
-    if data.classes and data.classes > len(names):
-        raise DarknetError(
-            f"{data.section.place('classes')}: classes={data.classes}, but {source} has {len(names)} names. "
-            "Give one for each class."
-        )
-    names = names[: data.classes or None]
+    source = data.side_file("labels" if data.labels and not data.names_file else "names")
+    names = read_names(source) if source else tuple(map(str, range(data.classes)))
+    if data.classes > len(names):
+        names = fit_names(names, data.classes, str(source), os.fsdecode(path))
+    names = names[: data.classes or None]  # ImageNet's list goes on past its 1,000
     return METADATA(len(names), [name.encode() for name in names])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from ...errors import DarknetError
+from ...data.datafile import read_data_file
 from ...io.images import to_pixels
 from .boxes import do_nms_obj, do_nms_sort, remove_negatives
 from .display import Colour, Found, class_colors, decode_detection, draw_boxes
@@ -19,13 +19,12 @@ def load_network(
     config_file: CPath, data_file: CPath, weights: CPath, batch_size: int = 1
 ) -> tuple[Network, list[str], dict[str, Colour]]:
     """The network, the class names, and a colour for each."""
-    names = [name.decode() for name in load_meta(data_file).names]
     network = load_net_custom(config_file, weights, 0, batch_size)
-    if network.heads and len(names) != network.graph.classes:
-        raise DarknetError(
-            f"{os.fsdecode(data_file)}: it gives {len(names)} classes, but {network.graph.path} has "
-            f"classes={network.graph.classes}. Make them equal."
-        )
+    if network.graph.heads:  # the cfg's count of classes wins over the .data file's
+        given = read_data_file(os.fsdecode(data_file)).names(network.graph)
+        names = list(given or map(str, range(network.graph.classes)))
+    else:
+        names = [name.decode() for name in load_meta(data_file).names]
     return network, names, class_colors(names)
 
 

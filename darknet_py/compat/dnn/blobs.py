@@ -5,11 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from ...backends.openvino.backend import limit_torch_threads
 from ...errors import DarknetError
 from ...utils.arrays import Floats
 
@@ -17,6 +14,7 @@ Scalar = float | Sequence[float]
 Array = NDArray[Any]
 CV_8U, CV_32F = 0, 5
 _ONE = 2048  # in the fixed point with which OpenCV blends bytes
+_BAND_ROWS = 32  # of the result, which with their sources fit a core's cache
 
 
 def blobFromImage(
@@ -31,7 +29,6 @@ def blobFromImage(
     return blobFromImages([image], scalefactor, size, mean, swapRB, crop, ddepth)
 
 
-@limit_torch_threads()
 def blobFromImages(
     images: Sequence[Array],
     scalefactor: Scalar | None = 1.0,
@@ -48,18 +45,17 @@ def blobFromImages(
     height, width, channels = arrays[0].shape
     if size is not None and min(size) > 0:
         width, height = map(int, size)
-    blob = torch.empty(len(arrays), channels, height, width, dtype=torch.float32, device="cpu")
+    blob = np.empty((len(arrays), channels, height, width), np.float32)
     order = [2, 1, 0, *range(3, channels)] if swapRB and channels > 2 else range(channels)
     for array, planes in zip(arrays, blob, strict=True):
         resized = _resize(array, width, height, bool(crop))
         for plane, channel in zip(planes, order, strict=True):
-            plane.copy_(resized[..., channel])
+            plane[...] = resized[..., channel]
     scale = np.asarray(1 if scalefactor is None else scalefactor, np.float32)
-    values = blob.numpy()
     if mean is not None and np.any(mean):
-        values -= per_channel(mean, channels)[:, None, None]
-    values *= per_channel(scale, channels)[:, None, None] if scale.ndim else scale
-    return values.astype(np.uint8) if ddepth == CV_8U else values
+        blob -= per_channel(mean, channels)[:, None, None]
+    blob *= per_channel(scale, channels)[:, None, None] if scale.ndim else scale
+    return blob.astype(np.uint8) if ddepth == CV_8U else blob
 
 
 def per_channel(scalar: Any, channels: int) -> Floats:
@@ -79,34 +75,44 @@ def _checked(image: Array) -> Array:
     return np.atleast_3d(pixels)
 
 
-def _resize(pixels: Array, width: int, height: int, crop: bool) -> Tensor:
+def _resize(pixels: Array, width: int, height: int, crop: bool) -> Array:
     """INTER_LINEAR. For bytes it rounds as OpenCV does, so the net sees the very same numbers."""
     source_height, source_width, channels = pixels.shape
     if (source_height, source_width) == (height, width):
-        return torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
+        return pixels
     zoom = float(max(np.float32(width / source_width), np.float32(height / source_height))) if crop else None
-    rows, row_shares = _taps(source_height, height, zoom, False)
-    columns, column_shares = _taps(source_width, width, zoom, True)
-    used, rows = np.unique(rows, return_inverse=True)
-    sampled = torch.from_numpy(np.ascontiguousarray(pixels[used])).view(len(used), -1)
-    entries = torch.from_numpy((columns[..., None] * channels + np.arange(channels)).reshape(2, -1))
-    left, right = (sampled.gather(1, side.expand(len(used), -1)) for side in entries)
-    across, down = torch.from_numpy(column_shares.repeat(channels, 1)), torch.from_numpy(row_shares[..., None])
-    above, below = torch.from_numpy(rows.reshape(2, -1))
-    if pixels.dtype == np.float32:
-        blended = left * across[0] + right * across[1]
-        return (blended[above] * down[0] + blended[below] * down[1]).view(height, width, channels)
-    across, down = ((shares * _ONE).round().int() for shares in (across, down))
-    blended = left.int().mul_(across[0]).addcmul_(right.int(), across[1]).bitwise_right_shift_(4)
-    upper, lower = (
-        blended.index_select(0, side).mul_(share).bitwise_right_shift_(16)
-        for side, share in zip((above, below), down, strict=True)
-    )
-    return upper.add_(lower).add_(2).bitwise_right_shift_(2).view(height, width, channels)
+    rows, down = _taps(source_height, height, zoom, False)  # each (2, height)
+    columns, across = _taps(source_width, width, zoom, True)  # each (2, width)
+    entries = (columns[..., None] * channels + np.arange(channels)).reshape(2, -1)  # (2, width × channels)
+    across, down, blend = across.repeat(channels, 1), down[..., None], _blend_floats
+    if pixels.dtype == np.uint8:
+        across, down, blend = (
+            (across * _ONE).round().astype(np.int32),
+            (down * _ONE).round().astype(np.int32),
+            _blend_bytes,
+        )
+    resized = np.empty((height, width * channels), pixels.dtype)
+    for start in range(0, height, _BAND_ROWS):
+        band = slice(start, start + _BAND_ROWS)
+        used, places = np.unique(rows[:, band], return_inverse=True)
+        sampled = pixels[used].reshape(len(used), -1)
+        left, right = (sampled.take(side, 1, mode="wrap") for side in entries)  # the mode that checks least
+        resized[band] = blend(left * across[0] + right * across[1], places.reshape(2, -1), down[:, band])
+    return resized.reshape(height, width, channels)
+
+
+def _blend_floats(rows: Array, places: Array, shares: Array) -> Any:
+    return rows[places[0]] * shares[0] + rows[places[1]] * shares[1]
+
+
+def _blend_bytes(rows: Array, places: Array, shares: Array) -> Any:
+    """OpenCV's fixed-point arithmetic, which drops bits at each shift."""
+    rows >>= 4
+    return ((rows[places[0]] * shares[0] >> 16) + (rows[places[1]] * shares[1] >> 16) + 2) >> 2
 
 
 @lru_cache(maxsize=64)
-def _taps(source: int, target: int, zoom: float | None, is_across: bool) -> tuple[NDArray[np.int64], Floats]:
+def _taps(source: int, target: int, zoom: float | None, is_across: bool) -> tuple[Array, Array]:
     """Along an axis: each target's two neighbours, and their shares. With a zoom, the target is the middle part."""
     first = (round(source * zoom) - target) // 2 if zoom else 0
     places = ((np.arange(first, first + target) + 0.5) * (1 / (zoom or target / source)) - 0.5).astype(np.float32)

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...cfg.graph import Graph
+from ...cfg.layers.activation import Activation
 from ...cfg.layers.base import Activated, Layer
 from ...cfg.layers.heads import Head, Region
+from ...cfg.layers.resample import Crop
 from ...cfg.layers.route import Route
 
 # OpenCV's stem and type for a kind of section. Those that it cannot read keep their own name.
@@ -35,29 +37,33 @@ class NamedLayer(NamedTuple):
 
 
 def named_layers(graph: Graph) -> list[NamedLayer]:
-    """By OpenCV's id."""
-    named = [NamedLayer("_input", "")]
-    number = 0
+    """By OpenCV's id. A name ends in a running number. Batch norm, heads and activations borrow a neighbour's."""
+    named, number = [NamedLayer("_input", "")], -1
     for layer in graph.layers:
-        *parts, last = _parts(layer, number)
-        named += [*(NamedLayer(*part, layer) for part in parts), NamedLayer(*last, layer, True)]
-        number += 2 if last[0].startswith("adjust_crop") else 1
+        for stem, kind in _parts(layer):
+            number += kind not in ("BatchNorm", "Region")
+            named.append(NamedLayer(stem if stem == "detection_out" else f"{stem}_{number}", kind, layer))
+        if isinstance(layer, Activated) and layer.activation != "linear":
+            kind = _ACTIVATIONS.get(layer.activation, layer.activation.title())
+            named.append(NamedLayer(f"{layer.activation}_{number + 1}", kind, layer))
+        named[-1] = named[-1]._replace(is_whole=True)
     return named
 
 
-def _parts(layer: Layer, number: int) -> Iterator[tuple[str, str]]:
+def _parts(layer: Layer) -> Iterator[tuple[str, str]]:
+    """The stem and type of each, but for the activation."""
     if isinstance(layer, Head):
-        yield f"permute_{number}", "Permute"
-        yield "detection_out" if isinstance(layer, Region) else f"{layer.kind}_{number}", "Region"
-        return
-    stem, kind = _SECTIONS.get(layer.kind, (layer.kind, layer.kind))
-    if isinstance(layer, Route):
-        kind = "Concat" if len(layer.sources) > 1 else "Slice" if layer.groups > 1 else "Identity"
-        stem = kind.lower()
-    yield f"{stem}_{number}", kind
+        yield "permute", "Permute"
+        yield "detection_out" if isinstance(layer, Region) else layer.kind, "Region"
+    elif isinstance(layer, Route):
+        yield from [("slice", "Slice")] * len(layer.sources) if layer.groups > 1 else ()
+        if len(layer.sources) > 1:
+            yield "concat", "Concat"
+        elif layer.groups == 1:
+            yield "identity", "Identity"
+    elif not (isinstance(layer, Activation) and layer.activation != "linear"):
+        yield _SECTIONS.get(layer.kind, (layer.kind, layer.kind))
     if getattr(layer, "batch_normalize", False):
-        yield f"bn_{number}", "BatchNorm"
-    if layer.kind == "crop" and not getattr(layer, "noadjust", False):
-        yield f"adjust_crop_{number + 1}", "Scale"
-    if isinstance(layer, Activated) and layer.activation != "linear":
-        yield f"{layer.activation}_{number + 1}", _ACTIVATIONS.get(layer.activation, layer.activation.title())
+        yield "bn", "BatchNorm"
+    if isinstance(layer, Crop) and not layer.noadjust:
+        yield "adjust_crop", "Scale"

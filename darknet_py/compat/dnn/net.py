@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
-from ...backends.openvino.backend import limit_torch_threads
+from ...backends.devices import has_cuda
 from ...cfg.graph import Graph
 from ...cfg.layers.base import Layer
 from ...cfg.layers.connected import Connected
 from ...errors import DarknetError, did_you_mean, quoted, warn
-from ...nn.network import Network
 from ...utils.arrays import Floats
 from ...weights import Weights
 from ..engine import Engine
@@ -24,7 +21,7 @@ from .layers import NamedLayer, named_layers
 from .region import thin_out
 
 _GPU_PRECISIONS = {DNN_TARGET_CUDA: "fp32", DNN_TARGET_CUDA_FP16: "fp16"}
-_SHAPE_KEEPING = ("softmax", "dropout", "cost")
+_SHAPE_KEEPING = ("softmax", "dropout", "cost", "activation")
 _SIZES_KEPT = 4
 
 
@@ -38,7 +35,7 @@ class Net:
         self._ids = {layer.name: index for index, layer in enumerate(self._layers)}
         self._engines: dict[tuple[int, int], Engine] = {}  # by the blob's size
         self._placement = ("cpu", "fp32")
-        self._blob: Tensor | None = None
+        self._blob: Floats | None = None
         self._nanoseconds = 0
 
     def empty(self) -> bool:
@@ -89,14 +86,13 @@ class Net:
         """A choice among OpenCV's kernels, which does not change results."""
 
     def setPreferableTarget(self, targetId: int) -> None:
-        on_gpu = targetId in _GPU_PRECISIONS and torch.cuda.is_available()
+        on_gpu = targetId in _GPU_PRECISIONS and has_cuda()
         placement = ("cuda", _GPU_PRECISIONS[targetId]) if on_gpu else ("cpu", "fp32")
         if placement != self._placement:
             self._placement, self._engines = placement, {}
         if targetId != DNN_TARGET_CPU and not on_gpu:
             warn(f"Target {targetId} is not available here, so the net runs on the CPU.")
 
-    @limit_torch_threads()
     def setInput(self, blob: ArrayLike, name: str = "", scalefactor: float = 1.0, mean: Scalar = 0) -> None:
         values, channels = np.asarray(blob), self.graph.input.channels
         if name not in ("", "data"):
@@ -106,10 +102,12 @@ class Net:
                 f"{self.graph.path}: the blob has shape {values.shape}, but the net takes "
                 f"(images, {channels}, height, width). Make it with blobFromImage."
             )
-        images = torch.empty(values.shape, dtype=torch.float32, device="cpu", memory_format=torch.channels_last)
-        images.copy_(torch.from_numpy(np.require(values, requirements=["C", "W"])))
+        images = np.empty((len(values), *values.shape[2:], channels), np.float32).transpose(0, 3, 1, 2)  # as it is run
+        for channel in range(channels):  # NumPy copies plane by plane several times as fast as all at once
+            images[:, channel] = values[:, channel]
         if scalefactor != 1 or np.any(mean):
-            images.sub_(torch.from_numpy(per_channel(mean, channels))[:, None, None]).mul_(scalefactor)
+            images -= per_channel(mean, channels)[:, None, None]
+            images *= scalefactor
         self._blob = images
 
     @overload
@@ -126,7 +124,6 @@ class Net:
             return self._outputs([wanted or self._layers[-1].name])[0]
         return self._outputs(wanted)
 
-    @torch.inference_mode()
     def _outputs(self, names: Sequence[str]) -> tuple[Floats, ...]:
         indices = [self._index_of(name) for name in names]
         if self._weights is None:
@@ -135,19 +132,28 @@ class Net:
             raise DarknetError(f"{self.graph.path}: there is no input yet. Call setInput before forward.")
         started = time.perf_counter_ns()
         engine = self._engine(self._weights, *self._blob.shape[2:])
-        graph, outputs = engine.graph, engine.run(self._blob)
-        ending = () if graph.heads else graph.layers[graph.output_layer.index :]  # a [cost] passes its input on
-        results = {layer.index: _shaped(graph, layer, outputs[0]) for layer in ending}
-        for head, x in zip(engine.heads, outputs, strict=False):
-            if head.spec.index in indices:
-                rows = engine.rows(head, x)
-                thin_out(rows, head.spec, self.suppresses)
-                results[head.spec.index] = rows.squeeze(0)
-        if inner := set(indices) - set(results):  # the tuned path keeps none of these
-            everything = Network(graph, self._weights).layer_outputs(self._blob)
-            results |= {index: _shaped(graph, graph.layers[index], everything[index]) for index in inner}
+        # On a CPU, OpenCV gives an image the very same numbers wherever it stands in a batch.
+        batches = np.split(self._blob, len(self._blob)) if self._placement[0] == "cpu" else [self._blob]
+        by_batch = [self._run(engine, self._weights, images, indices) for images in batches]
+        results = [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
         self._nanoseconds = time.perf_counter_ns() - started
-        return tuple(np.ascontiguousarray(results[index].cpu().numpy()) for index in indices)
+        # A head's rows, (N, boxes, entries), are a plain matrix for one image.
+        return tuple(np.ascontiguousarray(x[0] if x.ndim == 3 and len(x) == 1 else x) for x in results)
+
+    def _run(self, engine: Engine, weights: Weights, images: Floats, indices: list[int]) -> list[Floats]:
+        """The outputs of the Darknet layers that have these indices."""
+        graph, outputs = engine.graph, engine.run(images)
+        if graph.heads:
+            results = {head.index: rows for head, rows in zip(graph.heads, engine.all_rows(outputs), strict=True)}
+            for head in graph.heads:
+                thin_out(results[head.index], head, self.suppresses)
+        else:
+            last = engine.last_output(outputs)  # a [cost] after it passes it on
+            results = {layer.index: _shaped(graph, layer, last) for layer in graph.layers[graph.output_layer.index :]}
+        if inner := set(indices) - set(results):  # the tuned path keeps none of these
+            everything = _layer_outputs(graph, weights, images)
+            results |= {index: _shaped(graph, graph.layers[index], everything[index]) for index in inner}
+        return [results[index] for index in indices]
 
     def _engine(self, weights: Weights, height: int, width: int) -> Engine:
         if (height, width) not in self._engines:
@@ -170,8 +176,17 @@ class Net:
         return layer.spec.index
 
 
-def _shaped(graph: Graph, layer: Layer, output: Tensor) -> Tensor:
+def _layer_outputs(graph: Graph, weights: Weights, images: Floats) -> list[Floats]:
+    import torch
+
+    from ...nn.network import Network
+
+    with torch.inference_mode():
+        return [output.numpy() for output in Network(graph, weights).layer_outputs(torch.from_numpy(images))]
+
+
+def _shaped(graph: Graph, layer: Layer, output: Floats) -> Floats:
     """In OpenCV a connected layer gives a matrix."""
     while layer.kind in _SHAPE_KEEPING and layer.index:
         layer = graph.layers[layer.index - 1]
-    return output.flatten(1) if isinstance(layer, Connected) else output.reshape(-1, *layer.shape)
+    return output.reshape(len(output), -1) if isinstance(layer, Connected) else output.reshape(-1, *layer.shape)

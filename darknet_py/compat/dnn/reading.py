@@ -6,10 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...cfg.graph import read_graph
+import numpy as np
+
+from ...cfg.graph import build_graph
+from ...cfg.syntax import read_sections
 from ...errors import DarknetError
 from ...utils.files import StrPath
-from ...weights import read_valid_weights
+from ...weights import initial_weights, read_valid_weights
+from .activations import with_activation_sections
 from .net import Net
 
 _EPSILONS = (1e-6, 0.0)  # OpenCV's batch norm, which is neither Darknet's
@@ -18,19 +22,18 @@ _EPSILONS = (1e-6, 0.0)  # OpenCV's batch norm, which is neither Darknet's
 def readNetFromDarknet(
     cfgFile: Any = None, darknetModel: Any = None, *, bufferCfg: Any = None, bufferModel: Any = None
 ) -> Net:
-    """Each is a path, or the file's bytes. Without weights, a net can only name its layers."""
+    """Each is a path, or the file's bytes. Without the weights that it needs, a net can only name its layers."""
     with tempfile.TemporaryDirectory() as folder:
         cfg = _as_path(cfgFile if bufferCfg is None else bufferCfg, Path(folder, "bufferCfg"))
         weights = _as_path(darknetModel if bufferModel is None else bufferModel, Path(folder, "bufferModel"))
         if cfg is None:
             raise DarknetError("A Darknet model needs its .cfg file. Give both the cfg and the weights.")
-        graph = read_graph(cfg, weights)
+        graph = build_graph(with_activation_sections(read_sections(cfg)), weights)
         dialect = replace(graph.dialect, epsilons=_EPSILONS, region_classfix=True, region_descends_tree=True)
         graph = replace(graph, net=replace(graph.net, dialect=dialect)).with_net_keys()
-        if weights is None:
-            return Net(graph, None)
-        arrays = read_valid_weights(weights, graph)
-        return Net(graph, arrays)
+        if weights is not None:
+            return Net(graph, read_valid_weights(weights, graph))
+    return Net(graph, None if graph.weight_floats else initial_weights(graph, np.random.default_rng()))
 
 
 def readNet(

@@ -1,11 +1,8 @@
 """NMSBoxes."""
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
-from ...backends.openvino.backend import limit_torch_threads
 from ...errors import DarknetError
 from ...ops.boxes import iou
 from ...ops.nms import nms
@@ -20,7 +17,6 @@ def NMSBoxes(
     return NMSBoxesBatched(bboxes, scores, np.zeros(np.size(scores)), score_threshold, nms_threshold, eta, top_k)
 
 
-@limit_torch_threads()
 def NMSBoxesBatched(
     bboxes: ArrayLike,
     scores: ArrayLike,
@@ -42,22 +38,22 @@ def NMSBoxesBatched(
     best = passing[np.argsort(-values[passing], kind="stable")][: top_k if top_k > 0 else None]
     if not len(best):
         return ()
-    centred, groups = torch.from_numpy(boxes.reshape(-1, 4)[best]), torch.from_numpy(classes[best])
+    centred, groups = boxes.reshape(-1, 4)[best], classes[best]
     centred[:, :2] += centred[:, 2:] / 2
     if eta < 1 and nms_threshold > 0.5:
         kept = _tightening_nms(centred, groups, nms_threshold, eta)
     else:
-        kept = nms(centred, torch.from_numpy(values[best]), groups, nms_threshold).tolist()
+        kept = nms(centred, values[best], groups, nms_threshold).tolist()
     return best[kept].astype(np.int32)
 
 
-def _tightening_nms(boxes: Tensor, groups: Tensor, threshold: float, eta: float) -> list[int]:
+def _tightening_nms(boxes: NDArray[np.float64], groups: NDArray[np.int64], threshold: float, eta: float) -> list[int]:
     """Each box that is kept multiplies the threshold by `eta`, until it is .5 or less."""
     kept: list[int] = []
-    worst = torch.zeros_like(boxes[:, 0])
+    worst = np.zeros(len(boxes))  # each box's largest IoU with one that was kept
     for index, box in enumerate(boxes):
         if worst[index] <= threshold:
             kept.append(index)
-            worst = worst.maximum(iou(box, boxes) * (groups == groups[index]))
+            worst = np.maximum(worst, iou(box, boxes) * (groups == groups[index]))
             threshold *= eta if threshold > 0.5 else 1
     return kept
