@@ -142,9 +142,11 @@ def test_only_an_earlier_export_is_replaced(cli, model, tmp_path):
 
 
 def test_fp16_weights_halve_the_file(tmp_path):
-    network = seeded_network(read_graph(write_cfg(tmp_path, net() + conv(64) + conv(64, activation="logistic") + conv(4))))
+    network = seeded_network(
+        read_graph(write_cfg(tmp_path, net() + conv(64) + conv(64, activation="logistic") + conv(4)))
+    )
     with torch.no_grad():
-        network.layers[2].weight[0, 0, 0, 0] = 1e5  # too large for FP16, so this layer stays as it is
+        network.layers[2].weight[0, 0, 0, 0] = 1e5  # too large for FP16, so this layer stays FP32
     images = torch.rand(1, 3, 32, 32)
     whole, half = (export_onnx(network, tmp_path / f"{name}.onnx", precision=name) for name in ("fp32", "fp16"))
     assert half.path.stat().st_size < 0.56 * whole.path.stat().st_size and "FP16" in half.agreement

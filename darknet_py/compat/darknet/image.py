@@ -92,7 +92,7 @@ def fitted(image: IMAGE, width: int, height: int, letterbox: bool) -> Floats:
     plan = plane_fit((image.w, image.h), width, height, letterbox)
     result = np.full((image.c, height, width), LETTERBOX_GREY, np.float32)
     for plane, canvas in zip(values, result, strict=True):
-        resample_in_numpy(plane[..., None], plan.down, plan.across, canvas[plan.window][..., None])  # type: ignore[arg-type]
+        resample_in_numpy(plane[..., None], plan.down, plan.across, canvas[plan.window][..., None])
         canvas[plan.window] *= 255  # it divided by that, but these were in 0..1 already
     return result
 
