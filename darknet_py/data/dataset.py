@@ -126,9 +126,9 @@ def with_labels(
 def without_sizeless(dataset: Dataset, files: Sequence[str | None]) -> Dataset:
     """A click without a drag leaves a box of no size. `files` has, for each image, the file that a warning names."""
     has_size = dataset.rows[:, 3:].min(1) > 0
-    if count := np.count_nonzero(~has_size):
+    if count := int((~has_size).sum()):
         file = files[dataset.starts.searchsorted(has_size.argmin(), "right") - 1]
-        warn(f"{dataset.path}: {count:,} boxes have no width or height and are skipped, such as in {file}.")
+        warn(f"{dataset.path}: {counted(count, 'box has', 'boxes have')} no width or height: skipped, as in {file}.")
     return dataset.select(has_size)
 
 

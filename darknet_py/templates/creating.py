@@ -53,7 +53,7 @@ def create_project(
     labelled = read_labelled_set(dataset, pictures, valid, classes, graph.dialect)
     cfg = _adapted_cfg(graph, len(labelled.names), labelled.splits.get("train"), max_batches)
     files = _write_converted(project, cfg, labelled) if labelled.is_converted else _write(project, cfg, labelled, None)
-    return NewProject(files, list(_next_steps(project, graph, bool(labelled.splits))))
+    return NewProject(files, list(_next_steps(project, graph, labelled)))
 
 
 def _write(project: Project, cfg: bytes, labelled: LabelledSet, lists: dict[str, list[str]] | None) -> list[Path]:
@@ -76,8 +76,8 @@ def _write_converted(project: Project, cfg: bytes, labelled: LabelledSet) -> lis
         raise
 
 
-def _next_steps(project: Project, template: Graph, has_lists: bool) -> Iterator[str]:
-    if not has_lists:
+def _next_steps(project: Project, template: Graph, labelled: LabelledSet) -> Iterator[str]:
+    if not labelled.splits:
         yield f"List your images in {project.path('train.txt')} and {project.path('valid.txt')}, one on each line."
     files = [project.path("data"), project.path("cfg")]
     if start := sources.starting_weights(template):
@@ -87,8 +87,9 @@ def _next_steps(project: Project, template: Graph, has_lists: bool) -> Iterator[
             yield f"To get pretrained weights: darknet-py pull {model}"
     else:
         yield "No pretrained weights are known for this template. If you have some, give them after the cfg."
-    # Without -clear, weights that fit the new net exactly would count as a run to resume.
-    yield f"To train: darknet-py train {shlex.join(map(str, files))} -map{' -clear' if start else ''}"
+    options = ["-map"] if "valid" in labelled.splits or not labelled.splits else []
+    options += ["-clear"] if start else []  # or weights that fit the new net exactly would count as a run to resume
+    yield f"To train: darknet-py train {shlex.join([*map(str, files), *options])}"
 
 
 def _adapted_cfg(template: Graph, classes: int, train: Dataset | None, max_batches: int | None) -> bytes:

@@ -67,9 +67,14 @@ def settle_splits(
     source: str, splits: Mapping[str, str | None], is_labelled: Callable[[str], object]
 ) -> dict[str, list[str]]:
     """The images of each split. If there are none for validation, the test split or a tenth of the rest serves."""
+    if "train" in splits.values() and (strays := {each for each in splits if not (splits[each] or is_labelled(each))}):
+        warn(
+            f"{source}: {counted(len(strays), 'image')} in no split and without labels left out, such as {min(strays)}."
+        )
+        splits = {image: split for image, split in splits.items() if image not in strays}
     train, valid, test = ([image for image in splits if (splits[image] or "train") == name] for name in SPLITS)
     if test and (train or valid) and not any(map(is_labelled, test)):
-        _notes.info(f"The test split's {counted(len(test), 'image')} have no labels, and are left out.")
+        _notes.info(f"The test split ({counted(len(test), 'image')}) has no labels, and is left out.")
         test = []
     if not train:
         if valid and test:
@@ -80,14 +85,15 @@ def settle_splits(
         valid, test = test, []
     elif not valid:
         train, valid = _hold_out(train)
-        _notes.info(f"There is no separate validation split, so {counted(len(valid), 'image')} were drawn for one.")
+        outcome = "a random tenth is held out" if valid else "there are too few images to hold out a tenth"
+        _notes.info(f"There is no separate validation split, and {outcome}.")
     return {name: images for name, images in zip(SPLITS, (train, valid, test), strict=True) if images}
 
 
 def _hold_out(images: list[str]) -> tuple[list[str], list[str]]:
     """Roboflow names the augmented copies of a photo NAME.rf.HASH.jpg. They must all fall on one side."""
     photo_of = {image: image.partition(".rf.")[0] for image in images}
-    photos = list(dict.fromkeys(photo_of.values()))
+    photos = sorted(set(photo_of.values()))  # so that the order of an export's entries does not matter
     held = set(random.Random(0).sample(photos, int(_HELD_OUT * len(photos))))
     return [image for image in images if photo_of[image] not in held], [
         image for image in images if photo_of[image] in held

@@ -152,6 +152,12 @@ def test_a_test_split_is_never_trained_on(test_has_labels, new):
     assert (lines("made.valid.txt") == ["set/test2017/a.jpg"]) == test_has_labels
 
 
+def test_a_tools_previews_do_not_become_images_without_objects(new):
+    words = exports.darknet()
+    write({"set/runs/batch0.jpg": ""})
+    assert "batch0.jpg" in new(*words) and labels("train") == EXPECTED["train"]
+
+
 def test_copies_of_one_photo_stay_on_one_side(new):
     write({f"set/{n}_jpg.rf.{c}.{end}": "0 .5 .5 .1 .1" for n in range(20) for c in "abc" for end in ("jpg", "txt")})
     new("--pictures", "set")
