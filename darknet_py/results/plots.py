@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Doubles = NDArray[np.float64]
 _WIDTH, _HEIGHT, _DPI = 1100, 700, 100
-_LEFT, _RIGHT, _TOP, _BOTTOM = 80, 810, 56, 640  # of the plots, in pixels; the legend stands to their right
+_LEFT, _RIGHT, _TOP, _BOTTOM = 96, 810, 56, 640  # of the plots, in pixels; the legend stands to their right
 COLOURS = ("#1f77b4", "#d62728", "#2ca02c", "#ff7f0e", "#9467bd", "#8c564b", "#e377c2", "#17becf", "#bcbd22")
 _BLUE, _RED, _GREEN = COLOURS[:3]
 _PALE = "#c8ccd2"

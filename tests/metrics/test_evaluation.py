@@ -140,3 +140,10 @@ def test_accuracy_names_the_usual_mistake_and_leaves_out_a_broken_image(cli):
     assert out.endswith("9: top 1: 0.900000, top 2: 1.000000\n") and status == 0 and "2.png" in err
     with pytest.warns(DarknetWarning, match="2.png"):
         assert darknet_py.evaluate("net.data", *model).accuracy == 0.9
+
+
+def test_measuring_needs_no_torch_of_its_own():
+    modules = "darknet_py.cli.map, darknet_py.metrics.evaluation, darknet_py.metrics.report"
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], cwd=ROOT, check=True
+    )
