@@ -1,21 +1,22 @@
-"""Training speed and what it learns: python -m benchmarks.training [speed | bccd | yolov1 | scale]..."""
+"""Training speed and what it learns: python -m benchmarks.training [speed | busy | bccd | yolov1 | scale]...
 
+DARKNET_PROGRAM names AlexeyAB's `darknet`, built with AVX and OpenMP.
+"""
+
+import math
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 
-import darknet_py
-from darknet_py.training.settings import tuned_for
+from darknet_py.utils.threads import usable_cores
 from examples import shapes
 
-from .commands import measure
+from .commands import DARKNET, measure
 from .models import ROOT, SHARED, machine
 
 BCCD = SHARED / "data/bccd"
@@ -37,32 +38,40 @@ def bccd_data(folder):
     return path
 
 
-def bare_pass(tuned):
-    """In a process of its own: the network's forward and backward pass alone, channels-last, on a ready batch."""
-    network = darknet_py.load(BCCD_MODEL[0]).train().to(memory_format=torch.channels_last)
-    images = torch.rand(network.graph.training.batch, *network.graph.input).contiguous(
-        memory_format=torch.channels_last
+def darknet_seconds(folder, iterations=4):
+    Path(folder, "list.txt").write_text(
+        "".join(f"{BCCD / name}\n" for name in (BCCD / "train.txt").read_text().split())
     )
-    times = []
-    with tuned_for(images.device) if tuned else nullcontext():
-        for _ in range(25):
-            start = time.perf_counter()
-            network.zero_grad()
-            sum(output.sum() for output in network(images)).backward()
-            times.append(time.perf_counter() - start)
-    print(statistics.median(times))
+    Path(folder, "darknet.data").write_text("classes=3\ntrain=list.txt\nbackup=.\n")
+    Path(folder, "darknet.cfg").write_text(
+        re.sub(r"max_batches=\d+", f"max_batches={iterations}", BCCD_MODEL[0].read_text())
+    )
+    command = [DARKNET, "detector", "train", "darknet.data", "darknet.cfg", BCCD_MODEL[1], "-dont_show"]
+    log = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    return statistics.median(map(float, re.findall(r"rate, (\S+) seconds", log)))
+
+
+def our_seconds(folder, iterations, *options):
+    return train(folder, bccd_data(folder), *BCCD_MODEL, "--max-batches", iterations, "--device", "cpu", *options)[0]
 
 
 def speed(folder):
-    def bare(tuned):
-        code = f"from benchmarks.training import bare_pass; bare_pass({tuned})"
-        return float(subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True).stdout)
+    rounds = [(our_seconds(folder, 30), darknet_seconds(folder) if DARKNET else math.nan) for _ in range(3)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    print(f"yolo-fastest on BCCD: {ours:.3f} s an iteration; Darknet {theirs:.2f} s ({theirs / ours:.1f}×)")
 
-    arguments = [bccd_data(folder), *BCCD_MODEL, "--max-batches", 60, "--device", "cpu"]
-    rounds = [(train(folder, *arguments)[0], bare(False), bare(True)) for _ in range(3)]
-    ours, plain, tuned = map(statistics.median, zip(*rounds, strict=True))
-    print(f"yolo-fastest on BCCD: {ours:.3f} s an iteration; a bare pass {plain:.3f} s ({ours / plain:.2f}×), ", end="")
-    print(f"or {tuned:.3f} s with the trainer's allocator settings ({ours / tuned:.2f}×)")
+
+def busy(folder):
+    """Beside as many busy processes as there are cores."""
+    cores = usable_cores()
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores)]
+    try:
+        rounds = [(our_seconds(folder, 12), our_seconds(folder, 12, "--threads", 1)) for _ in range(2)]
+    finally:
+        for other in others:
+            other.kill()
+    default, one = map(statistics.mean, zip(*rounds, strict=True))
+    print(f"Beside {cores} busy processes: {default:.2f} s an iteration; one thread {one:.2f} s ({default / one:.2f}×)")
 
 
 def bccd(folder):
@@ -99,6 +108,6 @@ def scale(folder):
 
 if __name__ == "__main__":
     print(machine())
-    for name in sys.argv[1:] or ["speed", "bccd", "yolov1", "scale"]:
+    for name in sys.argv[1:] or ["speed", "busy", "bccd", "yolov1", "scale"]:
         with tempfile.TemporaryDirectory() as scratch:
-            {"speed": speed, "bccd": bccd, "yolov1": yolov1, "scale": scale}[name](scratch)
+            {"speed": speed, "busy": busy, "bccd": bccd, "yolov1": yolov1, "scale": scale}[name](scratch)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..cfg.graph import Graph, read_graph
+from ..cfg.net import Net
 from ..cfg.trainable import layer_problems
 from ..cfg.training import check_schedule
-from ..errors import DarknetError
+from ..errors import DarknetError, did_you_mean
 from ..utils.files import StrPath
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class TrainConfig:
     max_batches: int | None = None
     learning_rate: float | None = None
     size: int | tuple[int, int] | None = None  # (width, height)
-    net_keys: Mapping[str, object] = field(default_factory=dict)  # any others, such as {"steps": "400,450"}
+    net_keys: Mapping[str, object] = field(default_factory=dict)  # any others, such as {"steps": [400, 450]}
 
     device: "str | torch.device | None" = None
     gpus: Sequence[int] | None = None
@@ -65,6 +66,8 @@ class TrainConfig:
             raise DarknetError(f"Training has no precision {self.precision!r}. Choose from: {', '.join(PRECISIONS)}.")
         if self.gpus is not None and not (isinstance(self.gpus, list | tuple | range) and _are_different(self.gpus)):
             raise DarknetError(f"gpus={self.gpus!r} is not a list of different GPU numbers, such as [0, 1].")
+        for name in self.net_keys.keys() - (known := set(Net.known_keys())):
+            raise DarknetError(f"net_keys: [net] has no key {name!r}.{did_you_mean(name, known)}")
 
     def read_graph(self) -> Graph:
         """The cfg with this run's values in it. Raises if it cannot be trained."""
@@ -72,11 +75,18 @@ class TrainConfig:
         graph = read_graph(self.cfg, self.weights, dialect=self.dialect, size=size)
         values = {name: getattr(self, name) for name in ("batch", "subdivisions", "max_batches", "learning_rate")}
         values = {**self.net_keys, **{name: value for name, value in values.items() if value is not None}}
-        graph = graph.with_net_keys(**values)
+        texts: dict[str, Any] = {name: _as_in_a_cfg(value) for name, value in values.items()}
+        graph = graph.with_net_keys(**texts)
         check_schedule(graph.training, graph.is_classifier)
         for problem in layer_problems(graph):
             raise problem
         return graph
+
+
+def _as_in_a_cfg(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(int(value) if isinstance(value, bool) else value)
 
 
 def _are_different(numbers: Sequence[int]) -> bool:

@@ -1,11 +1,14 @@
 """Starts one process for each GPU of this machine. The caller's process only listens to them.
 
-They send it their notes, warnings, records and results, so the caller's logging and callback work as with one process.
+They send it their progress, notes, warnings, records and results. So the caller's stdout, logging and callback work as
+they do with one process.
 """
 
+import io
 import logging
 import math
 import os
+import sys
 import tempfile
 import threading
 import time
@@ -24,6 +27,7 @@ import torch
 from ..errors import DarknetError, warn
 from .config import TrainConfig
 from .distributed import STORE_VARIABLE
+from .progress import wants_bar
 from .session import TrainingRun
 from .stopping import StopRequest
 
@@ -41,7 +45,13 @@ def launch(work: Work, config: TrainConfig) -> TrainingRun:
             for rank in range(count):
                 environment = {"WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": rank, STORE_VARIABLE: f"{folder}/store"}
                 ours, theirs = context.Pipe()
-                arguments = work, replace(config, callback=None), environment, theirs
+                arguments = (
+                    work,
+                    replace(config, callback=None, quiet=config.quiet or sys.stdout is None),
+                    environment,
+                    theirs,
+                    wants_bar(),
+                )
                 worker: BaseProcess = context.Process(target=_work, args=arguments)
                 worker.start()
                 workers[ours] = worker
@@ -83,7 +93,7 @@ def _listen(workers: dict[Any, BaseProcess], config: TrainConfig, stop: StopRequ
             else:
                 try:
                     _tell_caller(kind, content, config, stop)
-                except Exception as error:  # the caller's own, which is raised once the run has saved
+                except Exception as error:  # from the caller's callback or stdout; it is raised once the run has saved
                     errors.append(error)
                     stop.ask()
     if errors:
@@ -96,10 +106,24 @@ def _tell_caller(kind: str, content: Any, config: TrainConfig, stop: StopRequest
     if kind == "note":
         with suppress(OSError):  # the terminal may be gone
             _notes.info(content)
+    elif kind == "output":
+        print(content, end="", flush=True)
     elif kind == "warning":
         warn(content)
     elif config.callback and not stop.is_asked() and config.callback(content) is False:
         stop.ask()
+
+
+class _OutputSender(io.TextIOBase):
+    def __init__(self, send: Callable[[object], None], is_terminal: bool) -> None:
+        self._send, self._is_terminal = send, is_terminal
+
+    def write(self, text: str) -> int:
+        self._send(text)
+        return len(text)
+
+    def isatty(self) -> bool:
+        return self._is_terminal
 
 
 class _NoteSender(logging.Handler):
@@ -111,7 +135,7 @@ class _NoteSender(logging.Handler):
         self._send(record.getMessage())
 
 
-def _work(work: Work, config: TrainConfig, environment: dict[str, object], pipe: Connection) -> None:
+def _work(work: Work, config: TrainConfig, environment: dict[str, object], pipe: Connection, is_terminal: bool) -> None:
     lock = threading.Lock()  # the threads that read images may warn too
 
     def send(kind: str, content: object) -> None:
@@ -120,6 +144,7 @@ def _work(work: Work, config: TrainConfig, environment: dict[str, object], pipe:
 
     os.environ.update({name: str(value) for name, value in environment.items()})
     torch.set_num_threads(max(1, torch.get_num_threads() // len(config.gpus or ())))
+    sys.stdout = _OutputSender(partial(send, "output"), is_terminal)
     notes = logging.getLogger("darknet_py")
     notes.handlers, notes.propagate = [_NoteSender(partial(send, "note"))], False
     notes.setLevel(logging.INFO)

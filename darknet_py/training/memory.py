@@ -9,7 +9,7 @@ from ..cfg.graph import Graph
 from ..cfg.layers.route import Route
 from ..errors import DarknetError
 
-# The backward pass and the allocator need more than the tensors that are kept: at least, and at most.
+# A pass needs this many times the tensors that it keeps for going backward: at least, and at most.
 _LEAST_HEADROOM, _HEADROOM = 1.2, 1.6
 _CACHE_SHARE = 0.25
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -50,11 +50,12 @@ class MemoryPlan:
         return int(_CACHE_SHARE * max(0, free - _HEADROOM * self._kept * (self._device.type == "cpu")))
 
     def pool_bytes(self) -> int:
-        """A smaller share of what it leaves of a GPU's, as a growing pool is there twice for a moment."""
+        """The GPU memory for source images. It allows for more headroom, as a pool that grows is copied."""
         free = self._room - 2 * _HEADROOM * self._kept
         return int(_CACHE_SHARE * max(0, free)) if self._device.type == "cuda" else 0
 
     def shortage(self) -> DarknetError:
+        """The error for too little memory, with the smallest subdivisions that should fit."""
         options = self._options
         too_much = max(1.01, _HEADROOM * self._kept / max(1, self._room))
         fitting = [

@@ -33,11 +33,15 @@ CLASSIFIER_WORDING = Wording(
 )
 
 
+def wants_bar() -> bool:
+    return sys.stdout is not None and (sys.stdout.isatty() or "ipykernel" in sys.modules)
+
+
 class Progress:
     def __init__(self, done: int, total: int, latest_score: float, wording: Wording, epoch: int, quiet: bool) -> None:
         """A `total` of 0 has no end. `epoch` is the number of training images."""
         self._quiet = quiet or sys.stdout is None
-        self.shows_bar = not self._quiet and (sys.stdout.isatty() or "ipykernel" in sys.modules)
+        self.shows_bar = not self._quiet and wants_bar()
         self.failure: OSError | None = None  # stdout is closed or full, as when Ctrl-C also ends a `tee` behind it
         self._total, self._latest_score, self._wording, self._epoch = total, latest_score, wording, epoch
         self._pace = self._loss = math.nan

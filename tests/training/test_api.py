@@ -40,14 +40,25 @@ def test_it_equals_the_command_and_reports_each_iteration(run, train):
 
 def test_values_in_place_of_the_cfgs(run, capsys):
     result = run(
-        learning_rate=0.5e-3, max_batches=3, net_keys={"policy": "steps", "steps": 2, "scales": 0.1}, quiet=True
+        learning_rate=0.5e-3,
+        max_batches=3,
+        net_keys={"policy": "steps", "steps": [2, 9], "scales": "0.1,0.1", "flip": False},
+        quiet=True,
     )
     assert [record.rate for record in result.history] == pytest.approx([5e-4, 5e-5, 5e-5])
     assert not capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    "options", [{"batch": 0}, {"seed": -1}, {"max_batches": 2.5}, {"precision": "int8"}, {"gpus": "0,1"}]
+    "options",
+    [
+        {"batch": 0},
+        {"seed": -1},
+        {"max_batches": 2.5},
+        {"precision": "int8"},
+        {"gpus": "0,1"},
+        {"net_keys": {"burnin": 0}},
+    ],
 )
 def test_impossible_options(options, run):
     with pytest.raises(DarknetError, match=next(iter(options))):
@@ -61,7 +72,7 @@ def test_the_process_is_left_as_it_was(run):
 
     before = settings()
     with torch.inference_mode():
-        run()
+        run(map=True, threads=torch.get_num_threads() + 1)
     assert settings() == before
 
 
@@ -97,9 +108,10 @@ def test_a_run_that_is_cut_short_has_saved(action, error, run):
     assert read_state(LAST).iteration == 2
 
 
-def test_several_processes_call_back_into_this_one(run, monkeypatch, tmp_path):
+def test_several_processes_call_back_into_this_one(run, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     (tmp_path / "with space").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "with space"))
     result = run(gpus=[0, 1], max_batches=100_000, callback=lambda record: record.iteration < 3)
     assert not result.finished and read_state(result.weights).iteration == len(result.history) >= 3
+    assert capsys.readouterr().out.count("avg loss") == len(result.history)
