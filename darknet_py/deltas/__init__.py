@@ -2,7 +2,7 @@
 
 Where training minimises a loss, the delta is that loss's negative gradient. But Darknet writes its deltas down
 directly, and several are the gradient of no loss at all, so we compute them directly too. `loss.py` hands them to
-autograd. Read `yolov1.py` first, then `yolov3.py`; docs/yolo.md has pictures.
+autograd. Read `yolov1.py` first, then `yolov3.py`; docs/yolo.md has figures.
 
 Darknet loops over images, cells and truths. Here each step is one tensor operation on the whole batch. No shape depends
 on a tensor's values, so a GPU never has to wait for the host. The comments give shapes in these letters:

@@ -45,8 +45,8 @@ def iou(a: Array, b: Array, distance_power: float | None = None) -> Array:
     # Both are squared: the distance between the centres, and the diagonal of the smallest box around the two.
     distance = (a[..., 0] - b[..., 0]) ** 2 + (a[..., 1] - b[..., 1]) ** 2
     diagonal = (a[..., 2] + b[..., 2] - shared_width) ** 2 + (a[..., 3] + b[..., 3] - shared_height) ** 2
-    result = result - xp.where(diagonal > 0, (distance / diagonal.clip(min=_TINY)) ** distance_power, 0)
-    return result
+    lowered: Array = result - xp.where(diagonal > 0, (distance / diagonal.clip(min=_TINY)) ** distance_power, 0)
+    return lowered
 
 
 def giou(a: Array, b: Array) -> Array:
