@@ -41,4 +41,4 @@ def resample_in_torch(pixels: Pixels, down: Taps, across: Taps, out: Tensor) -> 
 
 @lru_cache(maxsize=256)
 def _on(device: torch.device, taps: Taps) -> Taps:
-    return Taps(torch.from_numpy(taps.neighbours).to(device), torch.from_numpy(taps.shares).to(device))
+    return Taps(torch.from_numpy(taps.neighbours).to(device, torch.int64), torch.from_numpy(taps.shares).to(device))
