@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections import Counter
+from collections import ChainMap, Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..io.images import to_pixels
 from ..io.kinds import REPORT
 from ..ops.boxes import to_corners
 from ..results.plots import COLOURS
-from ..utils.arrays import Floats
+from ..utils.arrays import Floats, Pixels
 from ..utils.prefetch import map_ahead
 from .curves import Curve
 from .mistakes import Mistake
@@ -70,8 +71,8 @@ def report_html(result: "DetectorEvaluation") -> str:
             for name in ("precision", "recall", "f1")
         },
         matrix=_matrix(figures["confusions"]),
-        worst=list(map_ahead(lambda row: _whole_image(result, row["index"], names), figures["worst_images"])),
-        unlabelled=list(map_ahead(_crop, figures["unlabelled"])),
+        worst=_pictures(figures["worst_images"], lambda pixels, row: _whole_image(pixels, result, row["index"], names)),
+        unlabelled=_pictures(figures["unlabelled"], _crop),
     )
 
 
@@ -111,7 +112,21 @@ def _matrix(confusions: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _whole_image(result: "DetectorEvaluation", index: int, names: list[str]) -> Picture:
+def _pictures(rows: list[dict[str, Any]], draw: Callable[[Pixels | None, dict[str, Any]], Picture]) -> list[Picture]:
+    """One for each row. A large image may have many rows, and is decoded once for all of them."""
+
+    def from_image(path: str) -> dict[int, Picture]:
+        try:
+            pixels = to_pixels(path, 3)
+        except DarknetError:
+            pixels = None
+        return {number: draw(pixels, row) for number, row in enumerate(rows) if row["path"] == path}
+
+    by_number = ChainMap(*map_ahead(from_image, {row["path"] for row in rows}))
+    return [by_number[number] for number in range(len(rows))]
+
+
+def _whole_image(pixels: Pixels | None, result: "DetectorEvaluation", index: int, names: list[str]) -> Picture:
     truths, matches = result.truths, result.matches
     rows = np.flatnonzero(result.confident & (matches.image == index))
     found = set(matches.truth[rows[result.hits[rows]]].tolist())
@@ -124,36 +139,29 @@ def _whole_image(result: "DetectorEvaluation", index: int, names: list[str]) -> 
         fault = mistake.name.lower().replace("_", " ") if mistake else ""
         boxes.append(Box("wrong" if mistake else "right", _corners(matches.box[row]), label, fault))
     boxes.sort(key=lambda box: box.corners[0] - box.corners[2])  # narrow ones on top, where the pointer reaches them
-    return _picture(_read(result.images[index]), _IMAGE_SIDE, boxes)
+    return _picture(pixels, _IMAGE_SIDE, boxes)
 
 
-def _crop(detection: dict[str, Any]) -> Picture:
+def _crop(pixels: Pixels | None, detection: dict[str, Any]) -> Picture:
     """The box with some of its surroundings."""
-    image, box = _read(detection["path"]), np.array(detection["box"])
-    if image is None:
+    if pixels is None:
         return _picture(None, _CROP_SIDE, [])
-    size = np.array(image.size)
-    corners = np.reshape(_corners(box), (2, 2)) * size  # (top left and bottom right, x and y)
+    size = np.array(pixels.shape[1::-1])
+    corners = np.reshape(_corners(np.array(detection["box"])), (2, 2)) * size  # (top left and bottom right, x and y)
     reach = max(16, 0.9 * np.ptp(corners, axis=0).max())
     start, end = (corners.mean(0) + np.array([[-reach], [reach]])).clip(0, size).round().astype(int)
     within = ((corners - start) / (end - start)).ravel().tolist()
-    return _picture(image.crop((*start, *end)), _CROP_SIDE, [Box("wrong", within)])
+    return _picture(pixels[start[1] : end[1], start[0] : end[0]], _CROP_SIDE, [Box("wrong", within)])
 
 
 def _corners(box: Floats) -> list[float]:
     return [float(each) for each in np.nan_to_num(to_corners(box)).clip(0, 1)]
 
 
-def _read(path: str) -> Image.Image | None:
-    try:
-        return Image.fromarray(to_pixels(path, 3))
-    except DarknetError:
-        return None
-
-
-def _picture(image: Image.Image | None, side: int, boxes: list[Box]) -> Picture:
-    if image is None:
+def _picture(pixels: Pixels | None, side: int, boxes: list[Box]) -> Picture:
+    if pixels is None:
         return Picture("", (4, 3), boxes)
+    image = Image.fromarray(pixels)
     image.thumbnail((side, side), Image.Resampling.BILINEAR)
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=80)

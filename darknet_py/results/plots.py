@@ -5,7 +5,7 @@ names. They are written with `fonts.Text`, which finds a font for any script and
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -142,20 +142,3 @@ class _Chart:
 
 def _shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 3]}..."
-
-
-class Line(NamedTuple):
-    label: str
-    x: Doubles
-    y: Doubles
-    on_right: bool = False
-
-
-def chart_png(title: str, x_name: str, x_top: float, y_top: float, lines: Sequence[Line]) -> bytes:
-    """Goes once training/history.py calls training_chart."""
-    chart = _Chart(title, heights=[1] * len(lines))
-    for axes, line, colour in zip(chart.panels, lines, COLOURS, strict=False):
-        axes.plot(line.x, line.y, color=colour)
-        axes.set(xlim=(0, x_top), ylim=(0, 1 if line.on_right else y_top), xlabel=x_name)
-        chart.legend.append((line.label, colour))
-    return encode_image(chart.image(), "chart.png", CHART)
