@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .inference.classifier import Classifier
     from .inference.detector import Detector
     from .inference.tiles import TiledDetector
+    from .inference.tracking import Tracker
     from .inference.video import detect_video
     from .io.video.frames import Frame
     from .metrics.accuracy import ClassifierEvaluation
@@ -39,6 +40,7 @@ __all__ = [
     "Frame",
     "Network",
     "TiledDetector",
+    "Tracker",
     "TrainConfig",
     "TrainingRun",
     "TrainingSet",
@@ -62,6 +64,7 @@ _HOMES = {
     "Frame": ".io.video.frames",
     "Network": ".nn.network",
     "TiledDetector": ".inference.tiles",
+    "Tracker": ".inference.tracking",
     "TrainConfig": ".training.config",
     "TrainingRun": ".training.session",
     "TrainingSet": ".training.dataset",

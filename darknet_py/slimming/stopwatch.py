@@ -10,7 +10,7 @@ from ..inference.detector import Detector
 from ..nn.network import Network
 from ..utils.arrays import Pixels
 
-_ROUNDS, _SECONDS_PER_TURN = 8, 0.06
+_ATTEMPTS, _ROUNDS, _SECONDS_PER_TURN = 4, 2, 0.06
 
 
 class Timing(NamedTuple):
@@ -32,7 +32,8 @@ class Stopwatch:
         images = self._original.runner.run(methodcaller("preprocess", [self._frame])).images
         runs = {(each, "frame"): partial(each.predict, [self._frame]) for each in predictors}
         runs |= {(each, "network"): partial(each.runner.run, methodcaller("forward", images)) for each in predictors}
-        times = interleaved(runs, _ROUNDS, _SECONDS_PER_TURN, self._original.device)
+        attempts = [interleaved(runs, _ROUNDS, _SECONDS_PER_TURN, self._original.device) for _ in range(_ATTEMPTS)]
+        times = {run: min(attempt[run] for attempt in attempts) for run in runs}  # other programs only ever add time
         by_layer = methodcaller("layer_milliseconds", images)
         timings = [
             Timing(times[each, "frame"], times[each, "network"], each.runner.run(by_layer)) for each in predictors

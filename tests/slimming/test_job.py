@@ -75,7 +75,9 @@ def test_darknet_and_opencv_find_our_boxes_with_it(data):
     plain = CFG.replace("stopbackward=1\n", "").replace("  # wide", "") + yolo(3, mask=[0, 1])
     result = darknet_py.slim(data, *write_model(Path(), plain), "small", max_batches=3)
     pixels = np.asarray(Image.open("images/valid-0.jpg").resize((32, 32)))
-    found = darknet_py.Detector(result.cfg, result.weights, names="shapes.names", threshold=0.3, cpu_parity=True)(pixels)
+    found = darknet_py.Detector(result.cfg, result.weights, names="shapes.names", threshold=0.3, cpu_parity=True)(
+        pixels
+    )
     blob = cv2.dnn.blobFromImage(pixels, 1 / 255)
     theirs = ask_darknet(live_library(), read_graph(result.cfg), result.weights, blob[0], 0.3)
     assert len(found) and unmatched(as_rows(found), theirs.detections) == 0
