@@ -2,10 +2,10 @@
 
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from time import perf_counter
 from typing import Any, TypeVar
 
 from ..errors import DarknetError, warn
@@ -68,7 +68,7 @@ class Runner:
     def run(self, work: Callable[[Any], Result], images: int = 0) -> Result:
         """Call `work` with the back end. If that fails, call it again with a simpler one."""
         while True:
-            backend, start = self._current(), time.perf_counter()
+            backend, start = self._current(), perf_counter()
             try:
                 result = work(self._suited(backend))
             except DarknetError:
@@ -78,7 +78,7 @@ class Runner:
                 continue
             if images and (upgrade := self._upgrade):
                 with self._lock:
-                    upgrade.count(images, time.perf_counter() - start)
+                    upgrade.count(images, perf_counter() - start)
             return result
 
     @contextmanager

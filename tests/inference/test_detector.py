@@ -1,3 +1,6 @@
+import copy
+import io
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
@@ -7,7 +10,8 @@ import torch
 from PIL import Image
 
 import darknet_py
-from darknet_py import DarknetError, DarknetWarning, Detector
+from darknet_py import DarknetError, DarknetWarning, Detector, TiledDetector
+from darknet_py.ops.boxes import iou
 
 from ..support import as_rows, conv, detector_cfg, needs_gpu, net, noise, unmatched, write_model, yolo
 
@@ -141,7 +145,10 @@ def test_the_callers_autocast_changes_nothing(model):
         ({"precision": "int4"}, "Choose from: fp32"),
         ({"dialect": "alexey"}, "pjreddie or alexeyab"),
         ({"threshold": 25}, "from 0 to 1"),
-        ({"names": ["a"]}, "1 names"),
+        ({"classes": "2"}, "no class .2."),
+        ({"names": ["car", "bus"], "classes": "cars"}, "Did you mean .car."),
+        ({"classes": []}, "is empty"),
+        ({"threads": 0}, "1 or more"),
     ],
 )
 def test_bad_options(options, message, model):
@@ -156,3 +163,56 @@ def test_bad_options(options, message, model):
 def test_nets_that_are_not_detectors(text, message, tmp_path):
     with pytest.raises(DarknetError, match=message):
         Detector(*write_model(tmp_path, text))
+
+
+def test_bytes_files_and_tensors_in_calls_and_streams(model):
+    detector, pixels, encoded = Detector(*model, device="cpu"), noise(), io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "PNG")
+
+    def forms():
+        yield from (encoded.getvalue(), torch.tensor(pixels), torch.tensor(pixels).permute(2, 0, 1))
+        with io.BytesIO(encoded.getvalue()) as file:  # closed before its turn comes
+            yield file
+        reused = torch.tensor(pixels)
+        yield reused
+        reused.zero_()
+
+    results = [*map(detector, forms()), *detector.stream(forms())]
+    assert len(results) == 10 and all(same(found, detector(pixels)) for found in results)
+
+
+@pytest.mark.parametrize("kind, options", [(Detector, {}), (TiledDetector, {"tile": 32})])
+def test_a_copy_needs_no_files_and_keeps_the_settings(kind, options, model):
+    detector = kind(*model, names=["a", "b"], classes="b", threshold=0.3, **options)
+    expected = detector(noise())
+    detector.runner.model.set_weights_aside()
+    for path in model:
+        path.unlink()
+    for twin in (copy.copy(detector), copy.deepcopy(detector), pickle.loads(pickle.dumps(detector))):
+        assert same(twin(noise()), expected) and set(twin(noise()).class_name) == {"b"}
+        twin.threshold = 1
+    assert same(detector(noise()), expected)
+
+
+def test_from_network_finds_names_and_keeps_its_own_weights(model):
+    model[1].with_suffix(".names").write_text("ant\nbee\n")
+    network = darknet_py.load(*model)
+    detector = Detector.from_network(network, nms=1)
+    network.layers[0].weight.data.zero_()
+    assert detector.names == ("ant", "bee") and same(detector(noise()), Detector(*model, nms=1, device="cpu")(noise()))
+    with pytest.raises(DarknetError, match="a Network has its own size"):
+        Detector.from_network(network, size=(64, 64))
+
+
+@pytest.mark.parametrize("kind, options", [(Detector, {}), (TiledDetector, {"tile": 32})])
+def test_classes_and_agnostic_nms(kind, options, model):
+    def detect(**more):
+        return kind(*model, names=["a", "b, c"], **options, **more)(noise())
+
+    everything = detect()
+    for classes in ("b, c", 1, ["1"], np.array([1])):
+        assert same(detect(classes=classes), everything[everything.class_id == 1])
+    assert same(detect(classes="a,1"), everything)
+    boxes = detect(agnostic_nms=True).relative
+    assert 0 < len(boxes) < len(everything) and np.triu(iou(boxes[:, None], boxes), 1).max() <= 0.45
+    assert same(detect(classes="a", agnostic_nms=True), detect(classes="a"))  # a dropped class suppresses nothing

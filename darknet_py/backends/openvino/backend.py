@@ -15,7 +15,7 @@ from ...ops.fit import fit_into
 from ...utils.arrays import Floats, Pixels
 from ...utils.prefetch import all_at_once
 from .. import cache
-from ..base import Array, Batch, Indices, StagedBackend
+from ..base import Array, Batch, Boxes, BoxFilter, Indices, StagedBackend
 from ..model import Model
 from ..threads import default_threads
 from .request import Requests, core
@@ -84,6 +84,13 @@ class OpenVinoBackend(StagedBackend):
     @cached_property
     def _resampler(self) -> Resampler:
         return Resampler(self._stage("resize"))
+
+    def detect(self, images: Sequence[Pixels], wanted: BoxFilter) -> list[Boxes]:
+        """Each image goes through all the stages before the next, while its values are still in the CPU's cache."""
+        return [StagedBackend.detect(self, [pixels], wanted)[0] for pixels in images]
+
+    def classify(self, images: Sequence[Pixels]) -> Floats:
+        return np.concatenate([StagedBackend.classify(self, [pixels]) for pixels in images])
 
     def preprocess(self, images: Sequence[Pixels]) -> Batch:
         graph, fit, (channels, height, width) = self.model.graph, self.model.fit, self.model.input
