@@ -133,7 +133,7 @@ def suppress(
     candidates: Boxes, image: Indices, images: int, wanted: BoxFilter, distance_power: float | None
 ) -> list[Boxes]:
     """For each image of a batch, the wanted boxes that survive NMS. `image` says which image each candidate is in."""
-    is_wanted = np.isfinite(candidates.xywh).all(1)  # a wild width overflows exp
+    is_wanted = np.asarray(np.isfinite(candidates.xywh).all(1))  # a wild width overflows exp
     if wanted.classes is not None:
         is_wanted &= np.isin(candidates.classes, wanted.classes)
     if not is_wanted.all():

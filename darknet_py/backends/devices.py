@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..errors import DarknetError, warn
 from ..export.settings import require_int8_with_calibration
@@ -35,8 +35,7 @@ class CpuDevice(str):
 
 def as_device(name: str) -> "torch.device":
     library: Any = sys.modules.get("torch")
-    device: torch.device = getattr(library, "device", CpuDevice)(name)
-    return device
+    return cast("torch.device", getattr(library, "device", CpuDevice)(name))
 
 
 def has_cuda() -> bool:

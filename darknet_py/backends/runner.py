@@ -23,6 +23,11 @@ Result = TypeVar("Result")
 class Runner:
     """Runs a model on the best back end that works. Threads may share one."""
 
+    _backend: Backend
+    _for_job: tuple[Backend, Backend] | None  # that back end, and its form for the present job
+    _upgrade: Upgrade | None  # the one that is still to come
+    _upgraded_by: Upgrade | None  # the one that gave the back end
+
     def __init__(self, model: Model | OnnxFile) -> None:
         forking.guard()
         self._lock, self._process = threading.RLock(), os.getpid()
@@ -42,7 +47,7 @@ class Runner:
             return
         if builder:
             self._upgrade = Upgrade(builder)
-            self._upgrade.load_if_cached()
+            self._upgrade.look_in_cache()
         if self._upgrade and self._upgrade.backend:
             self._take_upgrade(self._upgrade)
         else:
@@ -63,7 +68,7 @@ class Runner:
 
     @property
     def concurrency(self) -> int:
-        return self.run(lambda backend: backend.concurrency)
+        return int(self.run(lambda backend: backend.concurrency))
 
     def run(self, work: Callable[[Any], Result], images: int = 0) -> Result:
         """Call `work` with the back end. If that fails, call it again with a simpler one."""
@@ -77,8 +82,7 @@ class Runner:
                 self._recover(backend, error)
                 continue
             if images and (upgrade := self._upgrade):
-                with self._lock:
-                    upgrade.count(images, perf_counter() - start)
+                upgrade.count(images, perf_counter() - start)
             return result
 
     @contextmanager
@@ -93,10 +97,9 @@ class Runner:
     def warm_up(self) -> None:
         """Take up the fastest back end now."""
         self._current()
-        with self._lock:
-            if self._upgrade:
-                self._upgrade.finish()
-        self.run(lambda backend: None)
+        if upgrade := self._upgrade:
+            upgrade.finish()
+        self.run(lambda backend: None)  # which loads it
 
     def _expect(self, images: int) -> None:
         self._job_size, self._for_job = images, None
@@ -129,8 +132,7 @@ class Runner:
             self._warn(f"{upgrade.builder.name} cannot take this net, so it stays in torch", upgrade.complaint)
 
     def _use(self, backend: Backend) -> None:
-        self._backend = backend
-        self._for_job: tuple[Backend, Backend] | None = None
+        self._backend, self._for_job = backend, None
 
     def _use_next(self) -> None:
         """Move to the best of the back ends that are left."""
@@ -155,8 +157,9 @@ class Runner:
             upgrade, self._upgraded_by = self._upgraded_by, None
             self._use_next()
             if upgrade and isinstance(error, cache.Damaged):
-                upgrade.discard_entry()
+                upgrade.entry.discard()
                 self._upgrade = Upgrade(upgrade.builder)
+                self._upgrade.look_in_cache()
             else:
                 self._warn(f"{failed.name} failed, so the net goes on in {self._backend.name}", error)
 

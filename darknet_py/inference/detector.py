@@ -118,7 +118,7 @@ def _class_numbers(wanted: str | int | Iterable[str | int], names: Sequence[str]
         if isinstance(each, str) and text in names:
             numbers.update(number for number, name in enumerate(names) if name == text)
         elif "," in text:
-            numbers.update(_class_numbers(filter(str.strip, text.split(",")), names))
+            numbers.update(_class_numbers([part for part in text.split(",") if part.strip()], names))
         elif text.isdecimal() and len(text) < 10 and int(text) < len(names):
             numbers.add(int(text))
         else:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -103,7 +103,7 @@ def _from_onnx(path: StrPath, weights: StrPath | None, options: Options, is_clas
     return Opened(file, *choose_names(options.names, len(file.names), path, path, is_classifier))
 
 
-def _refuse(given: dict[str, object], message: str) -> None:
+def _refuse(given: Mapping[str, object], message: str) -> None:
     for name, value in given.items():
         if value:
             raise DarknetError(name.join(message.rsplit("{}", 1)))

@@ -1,6 +1,7 @@
 """The mechanism that swaps in a faster back end, with OpenVINO and with stand-ins that misbehave."""
 
 import os
+import shutil
 import sys
 import threading
 import time
@@ -15,7 +16,7 @@ from darknet_py.backends.eager.backend import EagerBackend
 from darknet_py.backends.openvino.builder import OpenVinoBuilder
 
 from ..inference.test_detector import same
-from ..support import detector_cfg, noise, write_model
+from ..support import IN_CI, detector_cfg, noise, write_model
 from .test_openvino import warm
 
 pytestmark = pytest.mark.usefixtures("own_cache", "builds_here")
@@ -171,15 +172,17 @@ def test_a_changed_model_is_never_answered_from_the_cache(model, builds, tmp_pat
     assert backend() == "stand-in" and len(builds) == 1
 
 
-def test_damage_to_the_cache_costs_only_time(model):
+def test_damage_to_the_cache_costs_only_time(model, tmp_path):
     expected = warm(model)(noise())
-    for damage in (lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:], lambda _: b""):
-        (network,) = cache.folder().glob("*/network")
-        damaged = damage(network.read_bytes())
-        network.unlink()
-        network.write_bytes(damaged)
-        assert same(Detector(*model, device="cpu")(noise()), expected)
-        assert warm(model).runner.backend == "OpenVINO"
+    (network,) = cache.folder().glob("*/network")
+    entry, content = network.parent, network.read_bytes()
+    shutil.copytree(entry, tmp_path / "whole")
+    for damaged in (content[:2000] + bytes([content[2000] ^ 1]) + content[2001:], b"", None):
+        shutil.copytree(tmp_path / "whole", entry, dirs_exist_ok=True, ignore=lambda *_: ["network"])
+        network.unlink(missing_ok=True)
+        if damaged is not None:
+            network.write_bytes(damaged)
+        assert same(Detector(*model, device="cpu")(noise()), expected) and not entry.exists()
 
 
 def test_a_cache_that_cannot_be_written_is_harmless(model, monkeypatch):
@@ -204,6 +207,7 @@ def test_the_cache_drops_what_was_used_longest_ago(monkeypatch):
     assert sorted(path.name for path in cache.folder().iterdir()) == ["a", "c"]
 
 
+@pytest.mark.skipif(not IN_CI, reason="that exporter takes ten seconds")
 def test_torchs_next_exporter_builds_it_too(model, monkeypatch):
     pytest.importorskip("onnxscript")
     expected = Detector(*model, device="cpu")(noise())

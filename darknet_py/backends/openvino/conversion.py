@@ -12,7 +12,7 @@ from ...cfg.graph import Graph
 from ...export import libraries
 from ...export.calibration import Calibration
 from ...export.quantization import quantize
-from ...export.tracing import require_small_enough, trace
+from ...export.tracing import Axes, require_small_enough, trace, trace_function
 from ...nn.network import Network
 from ...nn.wiring import Wiring
 from ...weights import Weights
@@ -27,6 +27,8 @@ from .layout import rewrite_splits
 from .request import compile_to_bytes, core
 from .resampler import resampling_model
 from .winograd import rewrite_as_winograd
+
+_ALL_FIXED: Axes = {}  # every stage takes one image, as OpenVINO's code is fastest for fixed shapes
 
 
 class Trunk(nn.Module):
@@ -49,7 +51,7 @@ class Trunk(nn.Module):
     def as_onnx(self, calibration: Calibration | None = None) -> bytes:
         require_small_enough(self.network.graph)
         examples = {"images": torch.zeros(1, *self.network.graph.input)}
-        model = trace(self, examples, [f"layer{index}" for index in self.wiring.outputs])
+        model = trace(self, examples, [f"layer{index}" for index in self.wiring.outputs], axes=_ALL_FIXED)
         if calibration:
             quantize(model, calibration.images())
         return bytes(model.SerializeToString())
@@ -72,11 +74,11 @@ def convert(model: Model, folder: Path, tolerance: float) -> None:
     for name, stage in _decoding_stages(model.graph, expected).items():
         cache.write_checked(folder / name, compile_to_bytes(stage))
     # Winograd rounds more than a plain convolution does, and ARM's library has its own.
-    if model.precision == "fp32" and is_x86() and rewrite_as_winograd(network := _read(onnx_model, [noise])):
+    if model.precision == "fp32" and is_x86() and rewrite_as_winograd(network := core().read_model(onnx_model)):
         save_network(network)
         with suppress(Disagreement):
             return require_close(OpenVinoBackend.from_folder(model, folder).forward(noise.numpy()), expected, tolerance)
-    save_network(_read(onnx_model, [noise]))
+    save_network(core().read_model(onnx_model))
     if model.calibration:
         int8 = OpenVinoBackend.from_folder(model, folder)
         sentence = model.calibration.agreement(
@@ -102,28 +104,15 @@ def _decoding_stages(graph: Graph, outputs: Sequence[Tensor]) -> dict[str, Any]:
     }
 
 
-class _Stage(nn.Module):
-    """A function of the network's outputs, which it takes channels-last, and of some settings."""
-
-    def __init__(self, function: Callable[..., Any], outputs: int) -> None:
-        super().__init__()
-        self.function, self.outputs = function, outputs
-
-    def forward(self, *inputs: Tensor) -> Any:
-        return self.function([x.permute(0, 3, 1, 2) for x in inputs[: self.outputs]], *inputs[self.outputs :])
-
-
 def _traced(function: Callable[..., Any], outputs: Sequence[Tensor], results: int = 1, **settings: Tensor) -> Any:
+    """A function of the network's outputs and of some settings, as a model that takes the outputs channels-last."""
+
+    def stage(*inputs: Tensor) -> Any:
+        return function([x.permute(0, 3, 1, 2) for x in inputs[: len(outputs)]], *inputs[len(outputs) :])
+
     examples = {f"output{index}": x.permute(0, 2, 3, 1).contiguous() for index, x in enumerate(outputs)} | settings
-    onnx_model = trace(_Stage(function, len(outputs)), examples, [f"result{index}" for index in range(results)])
-    return _read(onnx_model.SerializeToString(), [examples[each.name] for each in onnx_model.graph.input])
-
-
-def _read(onnx_model: bytes, examples: Sequence[Tensor]) -> Any:
-    """With fixed shapes, for which OpenVINO's code is fastest."""
-    model = core().read_model(onnx_model)
-    model.reshape({port: list(example.shape) for port, example in enumerate(examples)})
-    return model
+    onnx_model = trace_function(stage, examples, [f"result{index}" for index in range(results)], axes=_ALL_FIXED)
+    return core().read_model(onnx_model.SerializeToString())
 
 
 def _channels_last(model: Any) -> Any:

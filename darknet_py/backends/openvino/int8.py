@@ -25,7 +25,7 @@ def load_int8(model: Model) -> OpenVinoBackend:
     try:
         upgrade.obtain(Child(shows_progress=True))
     except ChildFailed as failure:
-        upgrade.discard_entry()  # so that the next try says why, too
+        upgrade.entry.discard()  # so that the next try says why, too
         raise DarknetError(f"{model.path}: it cannot be turned to int8: {failure}. Choose bf16 or fp32.") from None
     assert isinstance(upgrade.backend, OpenVinoBackend)
     logging.getLogger(__name__).info(upgrade.backend.agreement)
