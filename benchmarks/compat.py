@@ -13,8 +13,8 @@ from types import SimpleNamespace
 
 import cv2
 
+from darknet_py.backends.timing import interleaved
 from darknet_py.compat import darknet, dnn
-from darknet_py.inference.timing import interleaved
 from darknet_py.parity.oracle import find_library
 
 from .models import machine, photo, prepare

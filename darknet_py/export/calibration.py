@@ -66,7 +66,7 @@ class Calibration:
         sentence += f" and {added:,} more" if self._graph.heads else ""
         sentence += f"; their scores differ by {float(found.mean()):.3f} on average." if len(found) else "."
         if len(found) < _POOR * max(1, len(shifts), len(found) + added):
-            warn(f"{self._graph.path}: {sentence} Calibrate on more images with objects in them, or choose bf16.")
+            warn(f"{self._graph.path}: {sentence} Calibrate on more images with objects in them, or do without int8.")
         return sentence
 
     def _progress(self, images: list[ImageLike], title: str) -> Iterator[Tensor]:

@@ -129,7 +129,7 @@ def _network_model(network: Network, settings: Settings, samples: Calibration | 
         moved = max(map(difference, run(model, {"images": noise.numpy()}), expected))
         agreement = f"With FP16 weights, it matches the network to {moved:.1e}."
     if samples:
-        quantize(model, samples.images())
+        quantize(model, samples.images(), portable=True)
         session = libraries.session(model.SerializeToString())
         agreement = samples.agreement(
             in_fp32, lambda images: list(map(torch.from_numpy, session.run(None, {"images": images.numpy()})))

@@ -1,6 +1,10 @@
 """Rewrites an ONNX model's convolutions to 8 bits, in the form of QuantizeLinear and DequantizeLinear pairs.
 
 Weights are signed, with a scale for each filter. What convolutions read is unsigned, with one scale and zero point.
+
+Why not a library? Both were measured on yolov4-tiny and yolo-fastest, in OpenVINO. With ONNX Runtime's quantiser the
+nets ran 1.2 to 1.4 times as long, and scores moved further from FP32's. NNCF was about as accurate as this file and no
+faster, and it brings in scikit-learn and SciPy (200 MB) and reports its use to Intel.
 """
 
 from collections import defaultdict
@@ -17,6 +21,7 @@ from . import libraries
 # These only pick and move values, so bytes pass through them if all their tensors have one scale.
 _MOVING = ("MaxPool", "Concat", "Split", "Slice", "Resize")
 _MOST_STRETCH = 32
+_SEVEN_BITS = 63
 _TINY = 1e-12
 
 
@@ -28,8 +33,11 @@ class _Channels(NamedTuple):
     mean: Floats
 
 
-def quantize(model: Any, images: Iterable[Floats]) -> None:
-    """Change the model in place, with the ranges that it meets on the images."""
+def quantize(model: Any, images: Iterable[Floats], portable: bool = False) -> None:
+    """Change the model in place, with the ranges that it meets on the images.
+
+    A `portable` model suits any CPU and runtime. Otherwise it is for OpenVINO on this machine.
+    """
     editor = _Editor(model.graph)
     convolutions = [node for node in model.graph.node if editor.is_plain_convolution(node)]
     if not convolutions:
@@ -41,16 +49,18 @@ def quantize(model: Any, images: Iterable[Floats]) -> None:
         if name != "images" and not relatives and all(map(editor.is_plain_convolution, editor.readers[name])):
             seen[name] = _stretch(editor, name, seen[name])
     for node in convolutions:
-        _quantize_weights(editor, node, seen[node.input[0]].mean)
+        _quantize_weights(editor, node, seen[node.input[0]].mean, _SEVEN_BITS if portable else _weight_limit())
     for family in families:
-        _quantize_family(editor, family, [seen[name] for name in family if name in seen])
+        _quantize_family(editor, family, [seen[name] for name in family if name in seen], portable)
     editor.finish()
 
 
 def _weight_limit() -> int:
     """x86 without VNNI adds products in 16 bits, which full-range weights would overflow."""
     features = torch.cpu.get_capabilities()
-    return 63 if features.get("avx2") and not (features.get("avx512_vnni") or features.get("avx_vnni")) else 127
+    return (
+        _SEVEN_BITS if features.get("avx2") and not (features.get("avx512_vnni") or features.get("avx_vnni")) else 127
+    )
 
 
 class _Editor:
@@ -150,10 +160,10 @@ def _by_filter(by_channel: Floats, weight: Floats) -> Floats:
     return by_group.repeat(len(weight) // len(by_group), 0)
 
 
-def _quantize_weights(editor: _Editor, node: Any, mean_input: Floats) -> None:
+def _quantize_weights(editor: _Editor, node: Any, mean_input: Floats, limit: int) -> None:
     _, weight_name, bias_name = node.input
     weight = editor.array(weight_name)
-    scales = np.maximum(np.abs(weight).max((1, 2, 3), keepdims=True), _TINY) / _weight_limit()
+    scales = np.maximum(np.abs(weight).max((1, 2, 3), keepdims=True), _TINY) / limit
     steps = (weight / scales).round()
     drift = ((steps * scales - weight) * _by_filter(mean_input, weight)).sum((1, 2, 3))
     editor.store(bias_name, editor.array(bias_name) - drift)  # so that rounding leaves each filter's mean as it was
@@ -161,13 +171,13 @@ def _quantize_weights(editor: _Editor, node: Any, mean_input: Floats) -> None:
     editor.insert(weight_name, "DequantizeLinear", scales.ravel(), np.zeros(len(weight), np.int8), axis=0)
 
 
-def _quantize_family(editor: _Editor, family: Sequence[str], seen: Sequence[_Channels]) -> None:
+def _quantize_family(editor: _Editor, family: Sequence[str], seen: Sequence[_Channels], portable: bool) -> None:
     low, high = min(0, *(each.low.min() for each in seen)), max(0, *(each.high.max() for each in seen))
     if "images" in family:  # however dark the calibration images are
         high = max(high, 1)
     scale = max(high - low, _TINY) / 255
     operands = np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
     for name in family:
-        if name not in editor.moved:
+        if portable or name not in editor.moved:  # OpenVINO sees by itself that moved bytes stay bytes; OpenCV does not
             editor.insert(name, "QuantizeLinear", *operands)
             editor.insert(name, "DequantizeLinear", *operands)

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ..utils.namespace import array_namespace
 from .boxes import iou
 
 Indices = NDArray[np.intp]
@@ -18,12 +17,13 @@ _FEW = 128  # boxes, among which every pair is looked at
 _PAIRS_PER_ROUND = 1 << 15  # bounds the memory in use
 
 
-def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float, distance_power: float | None = None) -> Any:
+def nms(
+    boxes: ArrayLike, scores: ArrayLike, groups: ArrayLike, iou_threshold: float, distance_power: float | None = None
+) -> Indices:
     """The indices of the boxes that are kept, best first. Boxes are rows of cx, cy, w, h.
 
     Only boxes of one group compete; a group is usually a class. `distance_power` is for DIoU-NMS: see `iou`.
     """
-    xp = array_namespace(boxes)
     boxes, scores, groups = np.asarray(boxes), np.asarray(scores), np.asarray(groups)
     best_first = np.argsort(-scores, kind="stable")
     boxes, groups = boxes.take(best_first, 0), groups[best_first]
@@ -31,7 +31,7 @@ def nms(boxes: Any, scores: Any, groups: Any, iou_threshold: float, distance_pow
     for box, rivals in _rivals(boxes, groups, is_kept, iou_threshold, distance_power):
         if is_kept[box]:  # a box that was suppressed suppresses nothing
             is_kept[rivals] = False
-    return xp.asarray(best_first[is_kept])
+    return best_first[is_kept]
 
 
 def _rivals(

@@ -47,7 +47,9 @@ def _is_identity(taps: Taps) -> bool:
 def _columns(values: Any, indices: Any) -> Any:
     if array_namespace(values) is np:
         return values.take(indices, -1, mode="wrap")  # the mode that checks least
-    return values.gather(values.ndim - 1, indices.expand(*values.shape[:-1], -1))  # ONNX Runtime is slow at index_select
+    return values.gather(
+        values.ndim - 1, indices.expand(*values.shape[:-1], -1)
+    )  # ONNX Runtime is slow at index_select
 
 
 def _blend_rows(rows: Any, shares: Any) -> Any:

@@ -8,12 +8,8 @@ from torch import Tensor
 
 from ..cfg.graph import Graph
 from ..utils.arrays import Pixels
-from .fit import CROP, FITS, LETTERBOX, STRETCH, Resample, Taps, fit_into, scaled_size, to_image, usual_fit
+from .fit import Resample, Taps, fit_into, usual_fit
 from .resample import bilinear, resample_in_numpy
-
-# Until their users import them from fit.py.
-__all__ = ["CROP", "FITS", "LETTERBOX", "STRETCH", "Taps", "resample_in_torch", "scaled_size", "to_batch", "to_image"]
-__all__ += ["usual_fit"]
 
 
 def to_batch(

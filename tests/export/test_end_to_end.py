@@ -115,10 +115,13 @@ def test_the_files_interface(model, tmp_path):
     assert metadata == dict(resize="letterbox", dialect="pjreddie", input="48x32x3", threshold="0.25", nms="0.5")  # noqa: C408
 
 
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_smaller_weights_find_nearly_the_same(precision, model, tmp_path):
-    images, path = [noise(seed=seed) for seed in range(10)], tmp_path / "net.onnx"
-    calibration = images if precision == "int8" else None
-    export_onnx(darknet_py.load(*model), path, end_to_end=True, precision=precision, calibration=calibration)
-    ours, expected = (Detector(*source)(images[0]).confidence[:10] for source in ([path], model))
-    assert 0 < abs(ours - expected).max() < (2e-3 if precision == "fp16" else 0.05)
+@pytest.mark.parametrize("runtime", [in_onnx_runtime, in_openvino, in_opencv_5])
+def test_smaller_weights_give_nearly_the_same(runtime, tmp_path):
+    cfg = net() + conv(8) + section("maxpool", size=2, stride=2) + conv(5, 1, "linear") + section("avgpool")
+    network, images = darknet_py.load(*write_model(tmp_path, cfg)), [noise(seed=seed) for seed in range(5)]
+    half = export_onnx(network, tmp_path / "half.onnx", end_to_end=True, precision="fp16")
+    int8 = export_onnx(network, tmp_path / "int8.onnx", end_to_end=True, calibration=images)
+    expected = Classifier.from_network(network)(images[0]).probabilities
+    results = runtime([(each.path, images[:1]) for each in (half, int8)], tmp_path)
+    for ((_, probabilities),), tolerance in zip(results, (1e-3, 2e-2), strict=True):
+        assert 0 < abs(probabilities - expected).max() < tolerance

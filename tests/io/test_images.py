@@ -11,7 +11,8 @@ from PIL import Image, PngImagePlugin
 from darknet_py import DarknetError, DarknetWarning
 from darknet_py.cfg.graph import read_graph
 from darknet_py.io.images import require_decodable, to_pixels, upright_size
-from darknet_py.ops.resize import to_batch, to_image
+from darknet_py.ops.fit import to_image
+from darknet_py.ops.resize import to_batch
 
 from ..support import conv, net, noise, write_cfg
 from ..videos import alike, scene
