@@ -1,6 +1,7 @@
-"""`check` and `new` on 100,000 generated label files: python -m benchmarks.labels"""
+"""`check` and `new` on 100,000 generated label files, and `new` on 100,000 COCO annotations: python -m benchmarks.labels"""
 
 import io
+import json
 import random
 import tempfile
 from pathlib import Path
@@ -28,12 +29,33 @@ def write_data_set(folder):
         (folder / f"{number}.jpg").write_bytes(image.getvalue())
 
 
+def write_coco(path, annotations=100_000):
+    """For the first images of that data set, seven annotations each."""
+    r, images = random.Random(0), annotations // 7 + 1
+    content = {
+        "images": [{"id": n, "file_name": f"images/{n}.jpg", "width": 64, "height": 48} for n in range(images)],
+        "categories": [{"id": 2 * n + 1, "name": f"class {n}"} for n in range(CLASSES)],
+        "annotations": [
+            {
+                "image_id": n // 7,
+                "category_id": 2 * r.randrange(CLASSES) + 1,
+                "bbox": [r.uniform(2, 24) for _ in range(4)],
+                "segmentation": [[round(r.uniform(0, 48), 2) for _ in range(40)]],
+            }
+            for n in range(annotations)
+        ],
+    }
+    path.write_text(json.dumps(content))
+
+
 def main():
     print(f"{machine()}\n\n| Process | darknet_py | | |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         write_data_set(Path(folder, "images"))
         row("`new`, 100,000 label files", [([*CLI, "new", "yolov4-tiny", "a", "--pictures", "images"], folder)])
         row("`check`, 100,000 label files", [([*CLI, "check", "a.cfg", "--data", "a.data"], folder)], 3)
+        write_coco(Path(folder, "coco.json"))
+        row("`new`, 100,000 COCO annotations", [([*CLI, "new", "yolov4-tiny", "b", "--dataset", "coco.json"], folder)])
 
 
 if __name__ == "__main__":

@@ -96,7 +96,8 @@ class DataKeys(Spec):
         written, home = self.settings()[name], os.path.dirname(self.section.path)
         path = plain_path(written)
         if _is_on_another_machine(written):
-            folder = Path(home, PurePosixPath(path).name.rstrip(":") or name)
+            last = PurePosixPath(path).name
+            folder = Path(home, last if last.replace("_", "").replace("-", "").isalnum() else name)
             warn(f"{self.section.place(name)}: {shown(written)} is not on this machine, so {folder} is used.")
             return folder
         if name in self.section.options:

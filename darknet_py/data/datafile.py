@@ -77,9 +77,6 @@ class DataFile(DataKeys):
             count = counted(classes, "class", "classes")
             warn(f"{self.section.place('classes')}: classes={self.classes}, but {cfg} has {count}, and that counts.")
 
-    def require_classes(self, graph: Graph) -> None:
-        self.compare_classes(graph.classes, graph.path)
-
     def _labelled(self, listed: ImageList, graph: Graph | None, on_faults: OnFaults) -> Dataset:
         dialect = graph.dialect if graph else ALEXEYAB
         if self.only_classes:

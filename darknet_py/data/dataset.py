@@ -86,13 +86,6 @@ def existing_images(listed: ImageList, faults: Faults) -> list[str]:
     return listed.found
 
 
-def listed_images(path: str) -> list[str]:
-    faults = Faults(path)
-    images = existing_images(read_list(path), faults)
-    faults.settle()
-    return images
-
-
 def with_labels(
     images: list[str],
     classes: int | None,

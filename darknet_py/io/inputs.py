@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from ..errors import DarknetError, warn
 from .kinds import is_drawing
 from .lists import read_list
-from .paths import locate as locate
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".dib", ".tif", ".tiff", ".gif", ".webp"),
@@ -121,8 +120,3 @@ def _holds_any(folder: str, suffixes: tuple[str, ...]) -> bool:
 def _first_few(paths: list[str]) -> str:
     rest = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
     return ", ".join(paths[:_MOST_NAMED]) + rest
-
-
-def spellings(written: str) -> tuple[str, str]:
-    bare = written.strip('"')
-    return bare, bare.replace("\\", "/")

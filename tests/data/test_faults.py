@@ -130,6 +130,7 @@ def test_images_that_fail_later_follow_the_same_policy():
         ({"obj.names": "cat\ndog\nemu"}, "3 names, but"),
         ({"obj.names": "cat"}, "1 name, but"),
         ({"obj.names": "cat\ncafé".encode("cp1252")}, "obj.names:2: "),
+        ({"obj.data": "train=list.txt\nnames=gone.names"}, "'gone.names' does not exist"),
     ],
 )
 def test_side_files_never_block_a_result(files, cause, project, cli):
