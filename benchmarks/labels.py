@@ -1,4 +1,4 @@
-"""`check` and `new` on 100,000 generated label files, and `new` on 100,000 COCO annotations: python -m benchmarks.labels"""
+"""`check` and `new` on 100,000 generated label files or COCO annotations: python -m benchmarks.labels"""
 
 import io
 import json

@@ -113,7 +113,7 @@ def roboflow_coco():
     entries = list(images(str))
     for split in BOXES:
         content = coco_content([entry for entry in entries if entry[0] == split], (1, 2))
-        content["categories"].append({"id": 0, "name": "pets", "supercategory": "none"})
+        content["categories"].append({"id": 0.0, "name": "pets", "supercategory": "none"})
         write({f"set/{split}/_annotations.coco.json": json.dumps(content)})
     return "--dataset", "set/train/_annotations.coco.json"
 

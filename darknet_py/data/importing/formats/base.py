@@ -61,12 +61,12 @@ def noting_faults(faults: list[Fault], place: str) -> Iterator[None]:
 
 
 @contextmanager
-def refusing_malformed(path: str, parts: str) -> Iterator[None]:
+def refusing_malformed(path: str, requirement: str) -> Iterator[None]:
     """Around the reading of what a whole file depends on."""
     try:
         yield
     except _MALFORMED:
-        raise DarknetError(f"{path}: its {parts} are not as the format has them. Export it again.") from None
+        raise DarknetError(f"{path}: {requirement}. Correct the file, or export it again.") from None
 
 
 def number(value: Any) -> float:

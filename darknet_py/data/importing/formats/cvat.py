@@ -23,7 +23,7 @@ _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 def read_cvat(root: Element, path: str) -> AnnotationFile:
     file = AnnotationFile(path, "CVAT", lists_empty_images=root.find("track") is None)
-    with refusing_malformed(path, "labels"):
+    with refusing_malformed(path, "each <label> needs a <name>"):
         labels = (label for label in root.iterfind("meta//labels/label") if not label.findtext("parent"))
         file.names = [class_name(label.findtext("name")) for label in labels]  # but for a skeleton's points
     for entry in root.iterfind("image"):

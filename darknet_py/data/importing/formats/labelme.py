@@ -13,7 +13,7 @@ def read_labelme(content: dict[str, Any], path: str) -> AnnotationFile:
     image = AnnotatedImage(str(content.get("imagePath") or ""), size)
     file = AnnotationFile(path, "LabelMe", is_for_one_image=True, lists_empty_images=False, images=[image])
     objects: dict[object, Box] = {}
-    with refusing_malformed(path, "shapes"):
+    with refusing_malformed(path, "`shapes` must be a list"):
         shapes = list(content["shapes"])
     for index, shape in enumerate(shapes, 1):
         with noting_faults(image.faults, f"{path}: shape {index}"):
