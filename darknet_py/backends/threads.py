@@ -2,8 +2,12 @@
 
 import os
 import sys
+from typing import Any
 
 from ..utils.threads import CoreMeter, usable_cores
+
+_CALLS_BEFORE_MEASURING = 4  # one image should not wait for the meter's library to be imported
+running_builds: set[Any] = set()  # each needs a core, which frames must leave to it before the meter can tell
 
 
 def default_threads() -> int:
@@ -15,15 +19,19 @@ def default_threads() -> int:
 
 
 class ThreadBudget:
-    """The number that was asked for, or else as many as other programs leave cores free."""
+    """The number that was asked for, or else fewer than the default while other programs keep cores busy."""
 
     def __init__(self, asked: int | None) -> None:
         self.most = asked or default_threads()
-        self._is_fixed = bool(asked) or self.most == 1
+        self._is_fixed, self._calls = bool(asked) or self.most == 1, 0
         self._meter: CoreMeter | None = None
 
     def now(self) -> int:
-        if self._is_fixed:
+        """Below `most` it falls in a few steps, since a back end prepares its kernels anew for each count."""
+        self._calls += 1
+        if self._is_fixed or self._calls <= _CALLS_BEFORE_MEASURING:
             return self.most
         self._meter = self._meter or CoreMeter()
-        return min(self.most, self._meter.free_cores())
+        free = max(1, min(self._meter.free_cores(), self._meter.cores - len(running_builds)))
+        step = max(1, self.most // 4)
+        return self.most if free >= self.most else free // step * step or free

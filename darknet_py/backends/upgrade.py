@@ -22,11 +22,11 @@ from .builder import Builder
 from .child import Child, ChildFailed
 from .entry import Entry
 from .proof import REFUSAL, build_entry, refuse
+from .threads import running_builds
 
 SWITCH = "DARKNET_PY_AUTO_BUILD"  # 0 leaves building, and the cache, to `warm_up`
 _MIN_CALLS = 4
 _BREAK_EVEN = 40  # times `seconds_before_build`, for the time saved to equal the build's
-_running: set["Upgrade"] = set()
 logger = logging.getLogger(__name__)
 
 
@@ -64,7 +64,7 @@ class Upgrade:
         if self._is_automatic and not self.is_finished and self._is_due() and self._busy.acquire(blocking=False):
             # A daemon, so that Python gets as far as _settle_builds, which ends it in good order.
             self._thread = threading.Thread(target=self._run, args=[self._child], name="upgrade", daemon=True)
-            _running.add(self)
+            running_builds.add(self)
             try:
                 self._thread.start()
             except RuntimeError:  # Python is exiting
@@ -125,7 +125,7 @@ class Upgrade:
         except Exception as error:  # whatever the libraries raise, the first back end is still right
             self.complaint, self.is_finished = str(error) or type(error).__name__, True
         finally:
-            _running.discard(self)
+            running_builds.discard(self)
             self._busy.release()
 
     def _load_cached(self) -> bool:
@@ -174,5 +174,5 @@ def _yielding_often() -> Iterator[None]:
 
 @atexit.register
 def _settle_builds() -> None:
-    for upgrade in list(_running):
+    for upgrade in list(running_builds):
         upgrade.settle()

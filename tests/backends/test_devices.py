@@ -86,10 +86,12 @@ def test_threads_follow_the_option_or_the_free_cores_and_leave_torchs_count_alon
             with backend.inference():
                 return torch.get_num_threads()
 
-        return Detector(*model, device="cpu", **options).runner.run(count)
+        detector = Detector(*model, device="cpu", **options)
+        detector([noise()]), detector(noise())
+        return detector.runner.run(count)
 
     monkeypatch.setattr(threads, "usable_cores", lambda: 8)
-    monkeypatch.setattr(threads.CoreMeter, "free_cores", lambda _: 2)
+    monkeypatch.setattr(threads, "CoreMeter", lambda: SimpleNamespace(cores=8, free_cores=lambda: 2))
     usual = torch.get_num_threads()
     torch.set_num_threads(4)
     try:

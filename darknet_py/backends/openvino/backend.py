@@ -5,7 +5,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +17,7 @@ from ...utils.prefetch import all_at_once
 from .. import cache
 from ..base import Array, Batch, Boxes, BoxFilter, Indices, StagedBackend
 from ..model import Model
-from ..threads import default_threads
+from ..threads import ThreadBudget
 from .request import Requests, core
 from .resampler import Resampler
 
@@ -38,9 +38,10 @@ class OpenVinoBackend(StagedBackend):
 
     def __init__(self, model: Model, files: dict[str, mmap.mmap], streams: int = 1) -> None:
         super().__init__(model)
-        self._files, self._streams, self._threads = files, streams, model.threads or default_threads()
+        self._files, self._streams, self._budget = files, streams, ThreadBudget(model.threads)
+        self._threads = self._budget.most
         self.concurrency = streams + (streams > 1)  # one more is ready when a stream finishes
-        self._stages: dict[str, Requests] = {}
+        self._stages: dict[tuple[str, int], Requests] = {}  # by name and number of threads
         self._by_streams: dict[int, OpenVinoBackend] = {}
         self._lock = threading.Lock()
 
@@ -54,7 +55,7 @@ class OpenVinoBackend(StagedBackend):
         return str(cache.checked(self._file("agreement")), "utf-8")
 
     def for_job(self, images: int) -> "OpenVinoBackend":
-        most = min(self._threads, _MAX_STREAMS)
+        most = min(self._budget.most, _MAX_STREAMS)
         with self._lock:
             is_worth_loading = not self._by_streams or most in self._by_streams or images >= _MANY
             streams = most if images > _FEW and is_worth_loading else 1
@@ -71,19 +72,16 @@ class OpenVinoBackend(StagedBackend):
         return self
 
     def _stage(self, name: str) -> Requests:
-        if name not in self._stages:
+        key = name, threads = name, self._threads
+        if key not in self._stages:
             arithmetic = ARITHMETIC[self.precision] if name == "network" else "f32"
-            self._stages.setdefault(name, Requests(self._file(name), arithmetic, self._threads, self._streams))
-        return self._stages[name]
+            self._stages.setdefault(key, Requests(self._file(name), arithmetic, threads, self._streams))
+        return self._stages[key]
 
     def _file(self, name: str) -> mmap.mmap:
         if name not in self._files:
             raise cache.Damaged(name)
         return self._files[name]
-
-    @cached_property
-    def _resampler(self) -> Resampler:
-        return Resampler(self._stage("resize"))
 
     def detect(self, images: Sequence[Pixels], wanted: BoxFilter) -> list[Boxes]:
         """Each image goes through all the stages before the next, while its values are still in the CPU's cache."""
@@ -95,10 +93,13 @@ class OpenVinoBackend(StagedBackend):
     def preprocess(self, images: Sequence[Pixels]) -> Batch:
         graph, fit, (channels, height, width) = self.model.graph, self.model.fit, self.model.input
         canvases = np.empty((len(images), height, width, channels), np.float32)
-        magnifications = [fit_into(*pair, graph, fit, self._resampler) for pair in zip(canvases, images, strict=True)]
+        resample = Resampler(self._stage("resize"))
+        magnifications = [fit_into(*pair, graph, fit, resample) for pair in zip(canvases, images, strict=True)]
         return Batch(_channels_first(canvases), np.array(magnifications, np.float32))
 
     def forward(self, images: Array) -> list[Floats]:
+        if self._streams == 1:  # only then do the threads wait for each other at every layer
+            self._threads = self._budget.now()
         return list(map(_channels_first, self._for_each_image("network", [images])))
 
     def likely_rows(self, outputs: list[Floats], threshold: float, hier_thresh: float) -> tuple[Indices, Floats]:
