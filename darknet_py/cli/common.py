@@ -65,9 +65,7 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 
 def add_threads(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--threads", type=count(1, 1024), metavar="N", help="on a CPU (default: one a free core)"
-    )
+    parser.add_argument("--threads", type=count(1, 1024), metavar="N", help="on a CPU (default: one a free core)")
 
 
 def add_inference_options(parser: argparse.ArgumentParser) -> None:
