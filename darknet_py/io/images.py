@@ -24,8 +24,7 @@ class TensorLike(Protocol):
 
 Encoded = bytes | bytearray | memoryview  # the content of an image file
 ImageLike = StrPath | Encoded | IO[bytes] | Image.Image | Pixels | TensorLike
-
-_DARK = 64  # of 255
+_XMP_ORIENTATION = b"tiff:Orientation"
 
 
 def to_pixels(source: ImageLike, channels: int) -> Pixels:
@@ -73,14 +72,7 @@ def _decode(file: IO[bytes], channels: int, name: str, is_draft: bool = False) -
             return _decode_jpeg(image, file, channels, name, is_draft)
         if getattr(image, "is_animated", False) and image.format != "PSD":  # there, the frames are layers
             warn(f"{name}: only the first of its pages or frames is read. Save each as an image, or all as a video.")
-        has_16_bits = image.mode.startswith("I") or any(";16" in str(tile[3]) for tile in image.tile or ())
-        pixels = upright_pixels(image, channels, name)
-    if has_16_bits and (brightest := int(pixels[:, :, :3].max())) < _DARK:
-        warn(
-            f"{name}: it uses at most {8 + brightest.bit_length()} of its 16 bits, so the net sees it nearly black, as "
-            "Darknet does. Scale its values to the full range, or save it with 8 bits."
-        )
-    return pixels
+        return upright_pixels(image, channels, name)
 
 
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -91,7 +83,9 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
 
         register_heif_opener()
         image = Image.open(file)
-    image.info.pop("xmp", None)  # or Pillow would turn a TIFF by it
+    if image.format == "TIFF" and _XMP_ORIENTATION in image.info.get("xmp", b""):
+        file.seek(0)  # Pillow follows that key from the moment it opens a TIFF, so it must not see it
+        image = Image.open(io.BytesIO(file.read().replace(_XMP_ORIENTATION, _XMP_ORIENTATION.upper())))
     return image
 
 

@@ -8,13 +8,14 @@ from itertools import product
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from ..errors import DarknetError
+from ..errors import DarknetError, warn
 from ..utils.arrays import Pixels
 from ..utils.files import StrPath
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # by the number of channels
 _STRIP_PIXELS = 1 << 21
 _TILE = 256
+_DARK = 64  # of 255
 # By EXIF orientation: whether rows become columns, and then the steps down and across.
 _TURNS = {
     2: (False, 1, -1),
@@ -28,8 +29,16 @@ _TURNS = {
 
 
 def upright_pixels(image: Image.Image, channels: int, name: str) -> Pixels:
+    # Pillow reads 16-bit colour as 8 bits. Only the decoder's arguments tell, and only until it has run.
+    has_16_bits = image.mode.startswith("I") or any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
     image.load()
-    return turned(convert(image, channels, name), orientation(image))
+    pixels = convert(image, channels, name)
+    if has_16_bits and (brightest := int(pixels[:, :, :3].max())) < _DARK:
+        warn(
+            f"{name}: it uses at most {8 + brightest.bit_length()} of its 16 bits, so the net sees it nearly black, as "
+            "Darknet does. Scale its values to the full range, or save it with 8 bits."
+        )
+    return turned(pixels, orientation(image))
 
 
 def turned(pixels: Pixels, orientation: int) -> Pixels:

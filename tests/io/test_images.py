@@ -97,8 +97,10 @@ def test_later_pages_are_named(suffix, tmp_path):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_12_bits_in_16_are_named(name, channels, tmp_path):
     cv2.imwrite(path := str(tmp_path / name), noise(channels=channels).astype(np.uint16) * 16)
-    with pytest.warns(DarknetWarning, match="at most 12 of its 16 bits"):
-        to_pixels(path, 3)
+    with Image.open(path) as opened:
+        for source in (path, opened):
+            with pytest.warns(DarknetWarning, match="at most 12 of its 16 bits"):
+                to_pixels(source, 3)
     cv2.imwrite(path, noise(channels=channels) // 16)
     assert to_pixels(path, 3).max() == 15, "a dark 8-bit image is no mistake"
 
