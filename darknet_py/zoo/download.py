@@ -1,11 +1,13 @@
 """Downloads a file, which takes its name only once it has been checked. An interrupted download is continued."""
 
 import hashlib
+from base64 import b64encode
 from contextlib import suppress
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse, InvalidURL
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import Request, urlopen
 
 from filelock import FileLock
@@ -89,10 +91,11 @@ def _fetch_whole(url: str, remote: RemoteFile, partial: Path) -> None:
 
 def _fetch_rest(url: str, remote: RemoteFile, partial: Path) -> None:
     start = max(0, _size(partial) - _OVERLAP_BYTES)
-    headers = {"User-Agent": f"darknet_py/{__version__}"} | ({"Range": f"bytes={start}-"} if start else {})
     try:
-        response = urlopen(Request(url, headers=headers), timeout=_TIMEOUT_SECONDS)
-    except (OSError, HTTPException, ValueError) as error:
+        response = urlopen(_request(url, start), timeout=_TIMEOUT_SECONDS)
+    except (InvalidURL, ValueError):  # their messages quote the address, which may hold a password
+        raise _Unavailable("this is not a valid address") from None
+    except (OSError, HTTPException) as error:
         raise _Unavailable(error) from error
     with response:
         first = _read(response, _OVERLAP_BYTES)
@@ -111,6 +114,18 @@ def _fetch_rest(url: str, remote: RemoteFile, partial: Path) -> None:
             _copy(response, file, max(remote.sizes), partial.stem)
         if stated.isdecimal() and _size(partial) < start + int(stated):
             raise _Unavailable("the connection closed early")
+
+
+def _request(url: str, start: int) -> Request:
+    """urllib would take a mirror's user and password for a part of the host's name."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    request = Request(parts._replace(netloc=host).geturl(), headers={"User-Agent": f"darknet_py/{__version__}"})
+    if login:
+        request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote_to_bytes(login)).decode()}")
+    if start:
+        request.add_header("Range", f"bytes={start}-")
+    return request
 
 
 def _copy(response: HTTPResponse, file: BinaryIO, size: int, label: str) -> None:

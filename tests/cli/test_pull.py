@@ -1,6 +1,7 @@
 import hashlib
 import random
 import threading
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -26,6 +27,7 @@ def server(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             site.requests.append(self.path)
+            site.login = self.headers["Authorization"]
             if self.path not in site.files:
                 return self.send_error(404)
             start = int(self.headers.get("Range", "bytes=0-")[6:-1]) * site.has_ranges
@@ -66,6 +68,16 @@ def test_it_tries_each_address_and_downloads_once(server, cli):
 def test_a_mirror(server, cli):
     assert cli("pull", "toy", "--mirror", f"{server.url}/", "--to", "a/b")[0] == 0
     assert server.requests == list(FILES) and Path("a/b/toy.weights").exists()
+
+
+def test_a_mirrors_password_is_sent_and_never_shown(server, cli):
+    mirror = server.url.replace("//", "//me:se%2Fsame@")
+    assert (
+        cli("pull", "toy", "--mirror", mirror)[0] == 0 and server.login == f"Basic {b64encode(b'me:se/same').decode()}"
+    )
+    for broken in (f"{mirror}/gone", f"{mirror}x", "http://127.0.0.1:same/x@127.0.0.1"):
+        status, _, err = cli("pull", "toy", "--mirror", broken, "--to", "other")
+        assert status == 1 and "same" not in err
 
 
 @pytest.mark.parametrize(
