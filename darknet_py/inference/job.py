@@ -3,6 +3,7 @@
 `detection_job.py` adds what only `detect` does: videos, drawings and labels.
 """
 
+import json
 import logging
 import os
 import sys
@@ -13,20 +14,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from ..errors import DarknetError, counted
 from ..io.outputs import Outputs, Target
 from ..results.classification import Classification
 from ..results.detections import Detections
 from ..results.files import AddResult, Progress, read_progress, writing_results
-from ..results.formats import json_frame
+from ..results.formats import is_hidden, json_frame
 from ..utils.arrays import Pixels
 from .predictor import Predictor
 from .sharding import Workers
 
 T = TypeVar("T")
 Result = TypeVar("Result", Detections, Classification)
+_BEST_COMPARED, _SCORE_SLACK = 20, 0.01  # the slack covers FP16 against FP32
 _log = logging.getLogger(__name__)
 
 
@@ -61,6 +65,7 @@ class Job(Generic[Result]):
         self._failures = 0
         self._add_to_out: AddResult | None = None
         self._earlier = read_progress(self.out) if self.resume else Progress()
+        self._require_same_results()
         with ExitStack() as stack:
             if self.out:
                 results_file = writing_results(Target(self.out, self.outputs), append=self.resume)
@@ -82,6 +87,20 @@ class Job(Generic[Result]):
             done += 1
         if len(to_do) > 1:
             _log.info(pace(done, "image", started))
+
+    def _require_same_results(self) -> None:
+        """A log does not say which model and options wrote it, so a few of its images are run again.
+
+        One that agrees is enough, since a box at the threshold may come and go with the device.
+        """
+        samples = self._earlier.samples
+        again = self.predictor.stream_files([each["filename"] for each in samples], lambda _: None) if samples else ()
+        agreements = [_is_same(samples[index]["objects"], json.loads(result.to_json())) for index, _, result in again]
+        if agreements and not any(agreements):
+            raise DarknetError(
+                f"{self.out}: its results are from another model or other options, so this run cannot continue it. "
+                "Use the same as before, or leave out --resume to start a new log."
+            )
 
     def _images_to_do(self) -> Sequence[int]:
         """Their indices. Those that are done are known by name, since a folder may have gained images meanwhile."""
@@ -119,6 +138,15 @@ class Job(Generic[Result]):
         if self._failures:
             problem = "images could not be read" if self._input_count == len(self.images) else "inputs failed"
             raise DarknetError(f"{self._failures:,} of {self._input_count:,} {problem}; they are named above.")
+
+
+def _is_same(logged: list[Any], found: list[Any]) -> bool:
+    """Whether two lists of JSON objects begin with about the same scores. Both have their best first."""
+    before, now = (
+        [each["confidence"] for each in objects if not is_hidden(each["name"])][:_BEST_COMPARED]
+        for objects in (logged, found)
+    )
+    return len(before) == len(now) and np.allclose(before, now, atol=_SCORE_SLACK)
 
 
 def with_progress(items: Iterable[T], total: int | None, unit: str) -> Iterator[T]:

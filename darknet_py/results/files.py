@@ -18,6 +18,7 @@ from ..utils.files import explaining_write_errors, reading
 
 AddResult = Callable[[str], None]  # takes one result, as a line of JSON
 _NEVER_JSON = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, ".cfg", ".weights", ".names", ".data", ".onnx")
+_SAMPLES = 3
 
 
 def is_json_lines(path: Path) -> bool:
@@ -60,6 +61,7 @@ class Progress:
 
     images: list[str] = field(default_factory=list)  # absolute paths
     last_frames: dict[str, int] = field(default_factory=dict)  # by video, in the order of the log
+    samples: list[Any] = field(default_factory=list)  # the first few images' whole results, of those that have objects
 
     @cached_property
     def finished_videos(self) -> set[str]:
@@ -89,6 +91,8 @@ def read_progress(log: Path | None) -> Progress:
                     progress.last_frames[head["filename"]] = head["frame_id"]
                 else:
                     progress.images.append(os.path.abspath(head["filename"]))
+                    if len(progress.samples) < _SAMPLES and (result := json.loads(line))["objects"]:
+                        progress.samples.append(result)
             except (ValueError, KeyError, TypeError):
                 raise DarknetError(
                     f"{log}:{number}: this is not a result of darknet_py, so the file cannot be continued. "

@@ -15,7 +15,7 @@ from darknet_py.io.kinds import is_drawing
 from darknet_py.io.outputs import Outputs, Target
 from darknet_py.results.files import writing_results
 
-from ..support import ROOT
+from ..support import ROOT, detector_cfg, write_model
 from ..videos import make_video, played, send_camera, serving
 from .test_detect import frames, save
 from .test_detect_video import lines
@@ -156,6 +156,16 @@ def test_only_our_log_is_resumed(out, message, model, cli):
     Path(out).write_text('{"text": "mine"}')
     status, _, err = cli("detect", *model, save("a.png"), "-out", out, "--resume")
     assert status == 1 and message in err and Path(out).read_text() == '{"text": "mine"}'
+
+
+@pytest.mark.parametrize("change", [["--classes", "1"], ["-thresh", ".9"], ["--size", "64"], []], ids=str)
+def test_a_log_is_not_continued_by_another_model_or_options(change, model, cli):
+    cli("detect", *model, *photos(2), "-out", "out.jsonl")
+    log = Path("out.jsonl").read_bytes()
+    if not change:
+        write_model(model[0].parent, detector_cfg(), seed=1)
+    status, _, err = cli("detect", *model, *photos(3), "-out", "out.jsonl", "--resume", *change)
+    assert status == 1 and "another model or other options" in err and Path("out.jsonl").read_bytes() == log
 
 
 @posix_only
