@@ -1,12 +1,16 @@
 """How the package tells users of a problem with their input."""
 
 import difflib
+import os
 import re
+import sys
+import traceback
 import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+_PACKAGE = os.path.dirname(__file__) + os.sep
 _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # part of the spelling in Persian and Indic scripts
 _URL = re.compile(
     r"""
@@ -40,7 +44,10 @@ def fail(error: DarknetError) -> None:
 
 
 def warn(message: str) -> None:
-    warnings.warn(printable(message), DarknetWarning, stacklevel=2)
+    """Python shows a warning with a line of source. That is the user's call, and not ours."""
+    stack = traceback.walk_stack(sys._getframe())
+    ours = [level for level, (frame, _) in enumerate(stack, 1) if frame.f_code.co_filename.startswith(_PACKAGE)]
+    warnings.warn(printable(message), DarknetWarning, stacklevel=ours[-1] + 1)
 
 
 def printable(text: object) -> str:

@@ -3,6 +3,7 @@ import traceback
 from pathlib import PurePosixPath, PureWindowsPath
 
 import pytest
+from PIL import Image
 
 from darknet_py.errors import DarknetError, DarknetWarning, printable, quoted, warn, without_passwords
 from darknet_py.io.images import to_pixels
@@ -48,3 +49,9 @@ def test_nor_does_a_traceback(url):
 )
 def test_other_text_stays_as_it_is(text):
     assert without_passwords(text) == text
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(DarknetWarning) as caught:
+        to_pixels(Image.new("I;16", (2, 2)), 3)
+    assert caught[0].filename == __file__
