@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         Job(
             predictor=classifier,
             images=images,
-            outputs=Outputs([*model_files, arguments.names, arguments.leaves, *inputs, *images]),
+            outputs=Outputs([*model_files, arguments.names, arguments.leaves, *images]),
             out=arguments.out,
             resume=arguments.resume,
             workers=workers,

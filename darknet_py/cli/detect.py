@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--nms", type=fraction, metavar="IOU", help="most overlap with a better box (default: .45)")
     add("--classes", metavar="car,bus", help="keep only these classes, by name or number")
     add("--agnostic-nms", action="store_true", help="one box for each object: a better box of any class counts")
-    add("--save", type=Path, metavar="DIR", help="save each input with its boxes here; for one video, also FILE.mp4")
+    add("--save", type=Path, metavar="DIR", help="save each input with its boxes here; for one, also FILE.jpg or .mp4")
     add("--track", action="store_true", help="give each object in a video a lasting id, and count the objects")
     add("--save-labels", action="store_true", help="write a Darknet label file for each image that has none")
     add("--overwrite-labels", action="store_true", help="with --save-labels, replace existing labels too")
@@ -42,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.tile and (stray := next((word for word in arguments.inputs if _is_tile_size(word)), None)):
         raise DarknetError(f"--tile takes no value. Write --tile-size {stray}.")
+    if arguments.overwrite_labels and not arguments.save_labels:
+        raise DarknetError("--overwrite-labels goes with --save-labels. Add that too.")
 
     from ..inference import sharding
     from ..inference.detection_job import DetectionJob
@@ -63,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
             predictor=detector,
             images=images,
             videos=videos,
-            outputs=Outputs([*model_files, arguments.names, *inputs, *images, *videos]),
+            outputs=Outputs([*model_files, arguments.names, *images, *videos]),
             out=arguments.out,
             resume=arguments.resume,
             save=arguments.save,

@@ -7,8 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import printable
-from ..inference.sharding import is_torchrun_worker, serve_torchrun
-from .common import add_graph_options, add_inference_options, count, fraction, model_options, report, size
+from ..io.outputs import DRAWN_SUFFIXES
+from .common import (
+    add_dont_show,
+    add_graph_options,
+    add_inference_options,
+    count,
+    fraction,
+    model_options,
+    report,
+    size,
+)
 from .gpus import add_gpus
 
 if TYPE_CHECKING:
@@ -33,12 +42,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tile", action="store_true", help="look at each image in overlapping tiles, as `detect --tile` does")
     add("--tile-size", type=size, metavar="WxH", help="as for detect")
     add("--tile-overlap", type=fraction, metavar="SHARE", help="as for detect")
+    add_dont_show(parser)
     add_gpus(parser)
     add_inference_options(parser)
     add_graph_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ..inference.sharding import is_torchrun_worker, serve_torchrun
+
     return serve_torchrun() if is_torchrun_worker() else measure(arguments)
 
 
@@ -77,7 +89,7 @@ def _saved(path: Path) -> None:
 
 
 def _image_name(text: str) -> Path:
-    if Path(text).suffix.lower() not in (".png", ".jpg", ".jpeg"):
+    if Path(text).suffix.lower() not in DRAWN_SUFFIXES:
         raise argparse.ArgumentTypeError(f"{text!r} is not an image's name; end it in .png or .jpg")
     return Path(text)
 

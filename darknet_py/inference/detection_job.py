@@ -14,7 +14,7 @@ from PIL import Image
 from ..errors import DarknetError, counted, warn
 from ..io.inputs import VIDEO_SUFFIXES
 from ..io.kinds import DRAWING
-from ..io.outputs import Target, encode_image
+from ..io.outputs import DRAWN_SUFFIXES, Target, encode_image
 from ..io.video.sources import Source
 from ..results.detections import Detections
 from ..results.formats import is_hidden, shown
@@ -35,13 +35,15 @@ _log = logging.getLogger(__name__)
 @dataclass(kw_only=True)
 class DetectionJob(Job[Detections]):
     videos: Sequence[str] = ()
-    save: Path | None = None  # a folder for the drawings, or for one video the file itself
+    save: Path | None = None  # a folder for the drawings, or for one input the file itself
     labeller: Labeller | None = None
     track: bool = False
 
     def __post_init__(self) -> None:
-        if self._saves_to_file and (self.images or len(self.videos) > 1):
+        if self._saves_to(VIDEO_SUFFIXES) and (self.images or len(self.videos) > 1):
             raise DarknetError(f"{self.save}: a video file can hold only one video's drawings. Give --save a folder.")
+        if self._saves_to(DRAWN_SUFFIXES) and (self.videos or len(self.images) > 1):
+            raise DarknetError(f"{self.save}: an image file can hold only one image's drawing. Give --save a folder.")
         if self.labeller and not self.images:
             raise DarknetError(
                 "--save-labels labels images, and there are none. Save a video's frames as images first."
@@ -53,9 +55,9 @@ class DetectionJob(Job[Detections]):
     def _input_count(self) -> int:
         return len(self.images) + len(self.videos)
 
-    @property
-    def _saves_to_file(self) -> bool:
-        return self.save is not None and self.save.suffix.lower() in VIDEO_SUFFIXES and not self.save.is_dir()
+    def _saves_to(self, suffixes: tuple[str, ...]) -> bool:
+        """Whether `save` names such a file, and not a folder."""
+        return self.save is not None and self.save.suffix.lower() in suffixes and not self.save.is_dir()
 
     def _process(self) -> None:
         super()._process()
@@ -114,14 +116,16 @@ class DetectionJob(Job[Detections]):
 
     def _drawing_path(self, image: str) -> Path:
         if self.save:
-            return self.outputs.claim(self.save / f"{Path(image).stem}.jpg", DRAWING, quiet=len(self.images) > 1)
+            wanted = self.save if self._saves_to(DRAWN_SUFFIXES) else self.save / f"{Path(image).stem}.jpg"
+            return self.outputs.claim(wanted, DRAWING, quiet=len(self.images) > 1)
         return self.outputs.claim("predictions.jpg", DRAWING, keep_name=True)
 
     # Videos
 
     def _video_target(self, source: Source) -> Target | None:
         if self.save:
-            return Target(self.save if self._saves_to_file else self.save / f"{source.stem}.mp4", self.outputs)
+            wanted = self.save if self._saves_to(VIDEO_SUFFIXES) else self.save / f"{source.stem}.mp4"
+            return Target(wanted, self.outputs)
         if self._input_count == 1 and source.kind == "file" and not self.out:  # nobody's camera is recorded unasked
             return Target(Path("predictions.mp4"), self.outputs)
         return None

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from ..errors import DarknetError, warn
 from .kinds import is_drawing
@@ -10,22 +11,8 @@ from .lists import read_list
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".dib", ".tif", ".tiff", ".gif", ".webp"),
-    *(
-        ".avif",
-        ".heic",
-        ".heif",
-        ".hif",
-        ".jp2",
-        ".j2k",
-        ".jpx",
-        ".tga",
-        ".pcx",
-        ".qoi",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-        ".pnm",
-    ),
+    *(".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".jpx", ".tga", ".pcx", ".qoi"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
 )
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv", ".3gp", ".mxf", ".dav"),
@@ -34,35 +21,17 @@ VIDEO_SUFFIXES = (
 LIST_SUFFIXES = (".txt", ".list", ".lst")
 # Files that often lie among images, and that nobody expects to be read as one.
 _SIDE_SUFFIXES = (
-    *LIST_SUFFIXES,
     *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".html", ".log", ".ini", ".db", ".cache"),
-    *(
-        ".cfg",
-        ".data",
-        ".names",
-        ".labels",
-        ".weights",
-        ".state",
-        ".onnx",
-        ".pt",
-        ".py",
-        ".ipynb",
-        ".sh",
-        ".xmp",
-        ".aae",
-    ),
+    *(".cfg", ".data", ".names", ".labels", ".weights", ".state", ".onnx", ".pt"),
+    *(".py", ".ipynb", ".sh", ".xmp", ".aae"),
 )
 _MOST_NAMED = 5
 
 
 def find_images(inputs: Sequence[str], suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[str]:
     """A folder or glob gives the files with these `suffixes`. A list's missing images stay, to be named later."""
-    # The shell's `images/*` brings the labels along.
-    labels = {f"{os.path.splitext(name)[0]}.txt" for name in inputs if name.lower().endswith(IMAGE_SUFFIXES)}
     images = []
-    for name in inputs:
-        if name in labels:
-            continue
+    for name in _without_strays(inputs):
         found = _expand(name if os.path.exists(name) else os.path.expanduser(name), suffixes)
         if not found:
             raise DarknetError(
@@ -80,11 +49,22 @@ def images_among(paths: Iterable[str], source: str, suffixes: tuple[str, ...] = 
         if path.lower().endswith(suffixes):
             if not is_drawing(path):
                 images.append(path)
-        elif not path.lower().endswith(_SIDE_SUFFIXES) and not is_drawing(path):
+        elif not path.lower().endswith(LIST_SUFFIXES + _SIDE_SUFFIXES) and not is_drawing(path):
             skipped.append(path)
     if skipped:
         warn(f"{source}: left out, as they are not images of a known kind: {_first_few(skipped)}.")
     return images
+
+
+def _without_strays(names: Sequence[str]) -> Sequence[str]:
+    """The shell's `photos/*` brings along what a folder's listing leaves out: labels, side files and our drawings."""
+    labels = {f"{os.path.splitext(name)[0]}.txt" for name in names if name.lower().endswith(IMAGE_SUFFIXES)}
+    names = [name for name in names if name not in labels]
+    strays = {name for name in names if is_drawing(name) or name.lower().endswith(_SIDE_SUFFIXES)}
+    if not strays or strays.issuperset(names):  # then they were meant
+        return names
+    warn(f"Left out, as they are earlier drawings or no images: {_first_few(sorted(strays))}.")
+    return [name for name in names if name not in strays]
 
 
 def _expand(name: str, suffixes: tuple[str, ...]) -> list[str]:
@@ -97,9 +77,7 @@ def _expand(name: str, suffixes: tuple[str, ...]) -> list[str]:
     if os.path.exists(name):
         return _listed(name) if name.lower().endswith(LIST_SUFFIXES) else [name]
     if glob.escape(name) != name:
-        return images_among(
-            (path for path in glob.iglob(name, recursive=True) if not os.path.isdir(path)), name, suffixes
-        )
+        return images_among(filterfalse(os.path.isdir, glob.iglob(name, recursive=True)), name, suffixes)
     raise DarknetError(f"{name}: there is no such file or folder. Check the path.")
 
 

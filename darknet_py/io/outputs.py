@@ -17,13 +17,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import DarknetError, warn
-from ..utils.files import StrPath, explaining_write_errors, writing
+from ..utils.files import URL, StrPath, explaining_write_errors, writing
 from .kinds import DRAWING, RECORDING, Kind
 from .paths import is_windows_only
 
 if TYPE_CHECKING:
     from PIL import Image
 
+DRAWN_SUFFIXES = (".jpg", ".jpeg", ".png")  # what `encode_image` writes
 _JPEG_QUALITY = 92
 
 
@@ -130,6 +131,8 @@ def move_aside(path: Path) -> None:
 
 def local_path(path: StrPath) -> Path:
     """With ~ as the home folder. Elsewhere than on Windows, C:\\results would become a file of that very name."""
+    if URL.fullmatch(os.fspath(path)):  # so would this, with its password
+        raise DarknetError(f"{path}: nothing can be sent to a URL. Give a path on this machine.")
     if is_windows_only(os.fspath(path)):
         raise DarknetError(f"{path}: this is a Windows path. Give a path on this machine.")
     return Path(os.path.expanduser(path))

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from pathlib import Path
 
@@ -110,6 +111,22 @@ def test_no_image_of_the_users_is_overwritten(model, cli):
     assert "would be overwritten" in cli("detect", *model, "x/a.jpg", "-out", model[1])[2]
     assert "would be overwritten" in cli("detect", *model, "-out", "x/a.jpg", "y/a.jpg")[2]
     assert all(Path(name).read_bytes() == content for name, content in originals.items())
+
+
+def test_one_image_is_saved_under_the_name_given(model, cli):
+    assert "Saved drawn.png" in cli("detect", *model, save("a.png"), "--save", "drawn.png")[2]
+    assert "Saved a-2.png" in cli("detect", *model, "a.png", "--save", "a.png")[2]
+    with Image.open("drawn.png") as drawn:
+        assert (drawn.format, drawn.size) == ("PNG", (56, 40))
+    assert "Give --save a folder" in cli("detect", *model, "a.png", save("b.png"), "--save", "drawn.png")[2]
+
+
+@pytest.mark.parametrize("option", ["-out", "--save"])
+@pytest.mark.parametrize("name", ["http://me:sesame@127.0.0.1/a", *[r"C:\results"] * (os.name != "nt")])
+def test_what_is_no_local_path_is_not_created(option, name, model, cli):
+    status, _, err = cli("detect", *model, save("a.png"), save("b.png"), option, name)
+    assert status == 1 and "a path on this machine" in err and "sesame" not in err
+    assert sorted(os.listdir()) == ["a.png", "b.png", "model"]
 
 
 def test_names_stay_text_and_dont_show_hides(model, cli):

@@ -68,8 +68,9 @@ def test_no_video_of_the_users_is_overwritten(suffix, model, cli):
 
 def test_drawings_do_not_come_back_as_inputs(model, cli):
     make_video(Path(save("set/a.jpg")).with_name("b.mp4"), [0, 40])
-    for _ in range(3):
-        assert len(lines(cli("detect", *model, "set", "--save", "set")[1])) == 3
+    for is_expanded_by_shell in (False, False, True):
+        inputs = sorted(Path("set").iterdir()) if is_expanded_by_shell else ["set"]
+        assert len(lines(cli("detect", *model, *inputs, "--save", "set")[1])) == 3
     assert sorted(os.listdir("set")) == ["a-2.jpg", "a.jpg", "b-2.mp4", "b.mp4"]
 
 

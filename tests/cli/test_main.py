@@ -1,23 +1,39 @@
 import json
+import shlex
 import subprocess
 import sys
 
 import pytest
 
+from darknet_py.cli import darknet, main
 from darknet_py.cli.main import COMMANDS
 
 from ..support import ROOT
 
 TINY = ROOT / "cfgs/yolov3-tiny.cfg"
+ALL_COMMANDS = [*COMMANDS, *darknet.COMMANDS]
 
 
-@pytest.mark.parametrize("words", [["--help"], ["info", TINY], *([name, "--help"] for name in COMMANDS)], ids=str)
-def test_help_and_info_import_nothing_heavy(words):
-    command = [sys.executable, "-X", "importtime", "-m", "darknet_py", *words]
-    run = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
-    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert "argparse" in imported and not imported & {"torch", "numpy", "PIL", "tqdm"}
-    assert "--help" not in words or "example:" in run.stdout
+def test_help_and_info_import_nothing_heavy():
+    lines = [["--help"], ["detector"], ["info", str(TINY)], *([*name.split(), "--help"] for name in ALL_COMMANDS)]
+    code = f"""if 1:
+        import contextlib, sys
+        from darknet_py.cli.main import main
+        for words in {lines}:
+            with contextlib.suppress(SystemExit):
+                main(words)
+            assert not {{"torch", "numpy", "PIL", "tqdm"}} & set(sys.modules), words"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("name", ALL_COMMANDS)
+def test_every_command_has_an_example_that_it_accepts(name, cli, monkeypatch):
+    status, out, _ = cli(*name.split(), "--help")
+    example = shlex.split(out.partition("example:")[2].strip().splitlines()[0].partition(" < ")[0])
+    assert status == 0 and " ".join(example).startswith(f"darknet-py {name} ")
+    monkeypatch.setattr(main._module(name), "run", lambda _: 42)
+    assert cli(*example[1:])[0] == 42
 
 
 def test_the_layer_table(cli):

@@ -11,8 +11,6 @@ import sys
 import pytest
 from PIL import Image
 
-from darknet_py.cli.darknet import COMMANDS
-
 from ..support import IN_CI, ROOT
 from .material import recorded
 from .programs import AB, KINDS, LINES, PJ, differences, find_program, outcome, run_program
@@ -121,6 +119,7 @@ def test_partial_leaves_a_model_in_its_place(folder, cli):
     shutil.copy("ab.weights", "best.weights")
     assert "Saving weights to best-2.weights" in cli("partial", "ab.cfg", "ab.weights", "best.weights", 5)[2]
     assert (folder / "best.weights").read_bytes() == (folder / "ab.weights").read_bytes()
+    assert "Saving weights to list-2.txt" in cli("partial", "ab.cfg", "ab.weights", "list.txt", 5)[2]
 
 
 def test_hank_ai_s_spellings_and_log(folder, cli):
@@ -132,24 +131,8 @@ def test_hank_ai_s_spellings_and_log(folder, cli):
     log = (folder / "output.log").read_text()
     assert log.startswith("started\n") and out in log and err in log and "error: gone.png" in log
     listed = (folder / "list.txt").read_text()
-    assert (
-        cli(
-            *[
-                "detector",
-                "calcanchors",
-                "obj.data",
-                "-numofclusters",
-                "1",
-                "-width",
-                "99",
-                "-height",
-                "99",
-                "-log",
-                "list.txt",
-            ]
-        )[0]
-        == 0
-    )
+    line = "detector calcanchors obj.data -numofclusters 1 -width 99 -height 99 -log list.txt"
+    assert cli(*line.split())[0] == 0
     assert (folder / "list.txt").read_text() == listed and "avg IoU" in (folder / "list-2.txt").read_text()
 
 
@@ -234,15 +217,3 @@ def test_demo(folder, cli):
     assert [len(frame["objects"]) for frame in json.loads((folder / "r.json").read_text())] == [3, 3, 3]
     with av.open("out.avi") as video:
         assert len(list(video.decode(video=0))) == 3 and (folder / "frames/f_00000003.jpg").exists()
-
-
-def test_help_imports_nothing_heavy():
-    code = f"""if 1:
-        import contextlib, sys
-        from darknet_py.cli.main import main
-        for name in {["detector", *COMMANDS]}:
-            with contextlib.suppress(SystemExit):
-                main([*name.split(), "--help"])
-        assert not {{"torch", "numpy", "PIL", "tqdm"}} & set(sys.modules)"""
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, cwd=ROOT)
-    assert run.stdout.count("example:") == len(COMMANDS) + 1

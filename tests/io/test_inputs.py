@@ -32,3 +32,5 @@ def test_drawings_are_inputs_only_when_named():
     write({"d/a.jpg": "", "d/a-2.jpg": drawing, "d/out/a.jpg": drawing})
     assert find_images(["d"]) == find_images(["d/**"]) == ["d/a.jpg"]
     assert find_images(["d/a-2.jpg"]) == ["d/a-2.jpg"]
+    with pytest.warns(DarknetWarning, match=r"no images: d/a-2\.jpg, d/classes\.names\.$"):  # the shell's d/*
+        assert find_images(["d/a-2.jpg", "d/a.jpg", "d/classes.names"]) == ["d/a.jpg"]

@@ -41,14 +41,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     detector = load_with_flags(arguments, *choose_fork(arguments))
     source = arguments.source or arguments.c
-    name, outputs = (
-        Source.of(source).name,
-        Outputs([arguments.data, arguments.cfg, arguments.weights, arguments.source]),
-    )
+    origin = Source.of(source)
+    outputs = Outputs([arguments.data, arguments.cfg, arguments.weights, arguments.source])
     # A script reads these two files afterwards, so they get their names even where Darknet has left its own.
-    video, results = (
-        path and Target(path, outputs, keep_name=True) for path in (arguments.out_filename, arguments.json_file_output)
-    )
+    video = arguments.out_filename and Target(arguments.out_filename, outputs, keep_name=True)
+    json_path = arguments.json_file_output
+    results = json_path and Target(json_path, outputs, keep_name=json_path.suffix.lower() == ".json")
     with ExitStack() as stack:
         add_json = stack.enter_context(writing_results(results)) if results else None
         frames = stack.enter_context(closing(detect_video(detector, source, save=video)))
@@ -56,13 +54,13 @@ def run(arguments: argparse.Namespace) -> int:
         for done, (frame, everything) in enumerate(frames, 1):
             found, now = shown(everything), time.perf_counter()
             if add_json:
-                add_json(json_frame(frame.number, name, found, frame.time))
+                add_json(json_frame(frame.number, origin.name, found, frame.time))
             lines = [] if arguments.benchmark else _lines(found, arguments.ext_output)
             pace = f"FPS:{1 / max(now - before, 1e-6):.1f} \t AVG_FPS:{done / (now - started):.1f}"
             print("\n".join(["Objects:", "", *lines, "", pace]), flush=True)
             before = now
             if arguments.prefix:
-                kind = DRAWING if Source.of(source).kind == "file" else RECORDING
+                kind = DRAWING if origin.kind == "file" else RECORDING
                 jpeg = encode_image(found.draw(frame.pixels), ".jpg", kind)
                 save(f"{arguments.prefix}_{done:08}.jpg", kind, jpeg, keep_name=True)
             if 0 < arguments.time_limit_sec < now - started:

@@ -2,7 +2,6 @@
 
 import argparse
 
-from ...inference.sharding import is_torchrun_worker, serve_torchrun
 from .. import map
 from ..map import EXAMPLE, add_arguments
 from .forks import choose_fork
@@ -12,6 +11,8 @@ __all__ = ["EXAMPLE", "add_arguments", "run"]
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ...inference.sharding import is_torchrun_worker, serve_torchrun
+
     if is_torchrun_worker():
         return serve_torchrun()
     fork, graph = choose_fork(arguments, is_alexeyab_command=True)

@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     kept = Weights(Header(graph.dialect.header_version), read_first_layers(arguments.weights, graph, arguments.layers))
     first = replace(graph, layers=graph.layers[: arguments.layers])
     backbone = Kind("the first layers of this net", partial(_is_backbone, graph))
-    path = Outputs().claim(arguments.out, backbone, keep_name=not arguments.out.lower().endswith(".weights"))
+    is_usual_name = arguments.out.rpartition(".")[2].isdecimal()  # as yolov4.conv.137, which a script goes on to use
+    path = Outputs().claim(arguments.out, backbone, keep_name=is_usual_name)
     write_weights(path, first, kept)
     report(f"Saving weights to {path}")
     return 0
