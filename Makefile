@@ -1,24 +1,27 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 VENV ?= .venv
+NPM := $(shell command -v npm)
 RUN := $(VENV)/bin/python -m
 
-.PHONY: setup demo test lint bench shapes
+.PHONY: setup demo test lint bench figures shapes
 
 setup: $(VENV)/.has-test
 
-demo: $(VENV)/.has-test
+demo: $(VENV)/.has-core
 	$(RUN) examples.shapes build/demo --train 0 --valid 1 --size 800 640
 	$(RUN) darknet_py detect cfgs/shapes.cfg weights/shapes.weights build/demo/images/valid-0.jpg
 
-shapes: $(VENV)/.has-test
+shapes: $(VENV)/.has-core
 	$(RUN) examples.shapes build/shapes
 	$(RUN) darknet_py train build/shapes/shapes.data cfgs/shapes.cfg -map --seed 1
 	cp build/shapes/backup/shapes_final.weights weights/shapes.weights
 	cp build/shapes/shapes.names weights/shapes.names
 
-test: $(VENV)/.has-test $(VENV)/opencv5
-	DARKNET_OPENCV5=$(abspath $(VENV))/opencv5 $(RUN) pytest -q -n auto --maxprocesses 8
+test: export DARKNET_OPENCV5 = $(abspath $(VENV))/opencv5
+test: export DARKNET_NODE_MODULES = $(if $(NPM),$(abspath $(VENV))/node/node_modules)
+test: $(VENV)/.has-test $(VENV)/opencv5 $(if $(NPM),$(VENV)/node)
+	$(RUN) pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/.has-lint
 	$(RUN) ruff check .
@@ -35,12 +38,24 @@ bench: $(VENV)/.has-bench
 	$(RUN) benchmarks.labels
 	$(RUN) benchmarks.training speed
 
+figures: $(VENV)/.has-core
+	$(RUN) docs.figures
+	$(RUN) docs.readme_figures
+
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
 # It cannot share an environment with OpenCV 4.
 $(VENV)/opencv5: | $(VENV)/bin/python
 	$(RUN) pip install --quiet --no-deps --target $@ 'opencv-python-headless>=5,<6'
+
+# Its install script would only fetch the CUDA libraries.
+$(VENV)/node: | $(VENV)/bin/python
+	$(NPM) install --silent --ignore-scripts --prefix $@ onnxruntime-node
+
+$(VENV)/.has-core: setup.cfg | $(VENV)/bin/python
+	$(RUN) pip install --quiet '$(TORCH)' --editable .
+	touch $@
 
 $(VENV)/.has-%: setup.cfg | $(VENV)/bin/python
 	$(RUN) pip install --quiet '$(TORCH)' --editable '.[$*]'

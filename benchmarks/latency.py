@@ -16,8 +16,8 @@ import torch
 import darknet_py
 from darknet_py.backends.devices import gains_from_bf16
 from darknet_py.backends.openvino.conversion import Trunk
-from darknet_py.export import libraries
 from darknet_py.backends.timing import interleaved
+from darknet_py.export import libraries
 from darknet_py.weights import read_weights
 
 from .models import machine, photo, prepare

@@ -2,6 +2,7 @@
 
 It needs `pip install 'ray[data]'`. On a cluster, every machine must be able to read the model and to write to OUT.
 FOLDER and OUT may be in object storage, such as s3://bucket/photos. OUT gets JSON Lines files, with a row for each box.
+When Ray starts, it asks the cloud providers' metadata addresses where it is running, even with usage statistics off.
 """
 
 import argparse

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from ..cfg.graph import Graph
 from ..errors import DarknetError
@@ -39,7 +40,7 @@ class SlimConfig:
         """By default a quarter of the net's own training, within bounds."""
         return self.max_batches or min(max(graph.training.max_batches // 4, _LEAST_ITERATIONS), _MOST_ITERATIONS)
 
-    def batch_keys(self, graph: Graph) -> dict[str, object]:
+    def batch_keys(self, graph: Graph) -> dict[str, Any]:
         is_set_for_testing = graph.training.images < 2 and not self.batch
         usual = {edit.key: edit.value for edit in for_batches(graph)} if is_set_for_testing else {}
         given = {"batch": self.batch, "subdivisions": self.subdivisions}

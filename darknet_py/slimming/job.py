@@ -4,7 +4,7 @@ import re
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from ..backends.select import choose_device
 from ..cfg.graph import Graph, read_graph
 from ..cfg.header import Header
 from ..cfg.layers.heads import Detection, Region
+from ..cfg.layers.heads.detection import DetectionTrainOptions
 from ..data.datafile import read_data_file
 from ..deltas.yolov1 import RANDOM_UNTIL_SEEN
 from ..deltas.yolov2 import PRIOR_UNTIL_SEEN
@@ -134,7 +135,8 @@ class _Job:
 
 def _images_of_early_training(graph: Graph) -> int:
     """YOLOv1 and v2 teach something else at first, which would spoil a trained net. Fine-tuning starts after that."""
-    if any(isinstance(head, Detection) and head.train_options.random for head in graph.heads):
+    yolov1 = [cast(DetectionTrainOptions, head.train_options) for head in graph.heads if isinstance(head, Detection)]
+    if any(options.random for options in yolov1):
         return RANDOM_UNTIL_SEEN
     return PRIOR_UNTIL_SEEN if any(isinstance(head, Region) for head in graph.heads) else 0
 

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -13,7 +12,8 @@ from darknet_py import Detector
 from ..support import ROOT, noise
 
 # Ray's API server asks the cloud providers' metadata addresses where it is, even with usage statistics off.
-# A test must stay on this machine, so that server is not started.
+# A test must stay on this machine, so that server is not started. That rests on a private part of Ray 2.61, so the test
+# runs only when asked for. Run it where there is no network, as under `unshare --net` with the loopback device up.
 ON_THIS_MACHINE = """
 import runpy, sys, ray
 assert ray._private.node.Node.start_api_server
@@ -25,7 +25,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
-@pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
+@pytest.mark.skipif(not os.environ.get("DARKNET_PY_TEST_RAY"), reason="DARKNET_PY_TEST_RAY is not set")
 def test_ray_data_finds_what_a_detector_finds(model, tmp_path):
     (tmp_path / "photos").mkdir()
     paths = [tmp_path / f"photos/{number}.png" for number in range(6)]
