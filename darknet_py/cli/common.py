@@ -12,14 +12,18 @@ from typing import Any
 from ..cfg.dialects import DIALECTS
 from ..cfg.values import MAX_INT
 from ..errors import printable
+from ..utils.files import discard
 
 
 def report(message: str) -> None:
     """One line on stderr, above the progress bar if one is showing."""
-    if "tqdm" in sys.modules:
-        sys.modules["tqdm"].tqdm.write(printable(message), sys.stderr)
-    else:
-        print(printable(message), file=sys.stderr)
+    try:
+        if "tqdm" in sys.modules:
+            sys.modules["tqdm"].tqdm.write(printable(message), sys.stderr)
+        else:
+            print(printable(message), file=sys.stderr)
+    except OSError:  # a note that finds no room must not stop the job
+        discard(sys.stderr)
 
 
 class _Reporter(logging.Handler):

@@ -7,7 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
@@ -30,6 +30,9 @@ _PREDICTING = ("detect", "classify", "detector test", "detector demo", "classifi
 
 def program() -> NoReturn:
     """`darknet-py` as a process of its own."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # a service may start us with them closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     status = main()
     gc.freeze()  # the system is about to free all memory, so Python need not search it for garbage first
     sys.exit(status)
@@ -57,18 +60,20 @@ def _explaining_errors(words: list[str], cleanup: ExitStack) -> int:
             raise
         report("error: there is not enough memory for this net. Use a smaller width and height, or another --device.")
         return 1
+    except ModuleNotFoundError as error:  # the small install has only what `detect MODEL.onnx` needs
+        report(f"error: this needs {error.name}, which is not installed. Install darknet_py with its dependencies.")
+        return 1
     except KeyboardInterrupt:
         report("Interrupted.")
         return 130
     except BrokenPipeError:
         discard(sys.stdout)
         return 141
-    except OSError as error:  # our own files have their own messages, so this is stdout or stderr
+    except OSError as error:  # our own files have their own messages, so this is stdout
         if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
             raise
         discard(sys.stdout)
-        with suppress(OSError):
-            report(f"error: stdout cannot be written ({error.strerror}). Make room, or send it elsewhere.")
+        report(f"error: stdout cannot be written ({error.strerror}). Make room, or send it elsewhere.")
         return 1
 
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+from importlib.util import find_spec
 from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -79,6 +80,8 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
     try:
         image = Image.open(file)
     except UnidentifiedImageError:  # it may be HEIC, whose decoder is loaded only when it is needed
+        if not find_spec("pillow_heif"):  # the install without torch leaves it out
+            raise
         from pillow_heif import register_heif_opener
 
         register_heif_opener()

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -61,3 +62,17 @@ def test_info_as_json(cli):
 def test_mistakes(words, message, cli):
     status, out, err = cli(*words)
     assert status != 0 and not out and message in err
+
+
+def test_a_missing_dependency_is_one_message(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "darknet_py.zoo.download", None)
+    status, _, err = cli("pull", "dog")
+    assert status == 1 and "which is not installed" in err
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("redirection, has_table", [("2>/dev/full", True), ("2>&-", True), (">&-", False)])
+def test_a_full_stderr_or_a_closed_stream_stops_nothing(redirection, has_table):
+    command = shlex.join([sys.executable, "-m", "darknet_py", "info", str(TINY)])
+    run = subprocess.run(f"{command} {redirection}", shell=True, capture_output=True, text=True, cwd=ROOT)
+    assert (run.returncode, "24 layers" in run.stdout, "Dialect" in run.stdout) == (0, has_table, False)

@@ -46,6 +46,7 @@ def in_browser(page, folder):
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync dump-dom" + " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder / 'profile'}"]
+    command.append("--host-resolver-rules=MAP * ~NOTFOUND")  # so that it looks up no host
     dom = subprocess.run([*command, (folder / "probed.html").as_uri()], capture_output=True, timeout=120).stdout
     return json.loads(html.unescape(dom.decode().split("SEEN")[1]))
 
