@@ -4,14 +4,14 @@ Capture on the thread that asked for the work, never in the background. While a 
 numbers and torch.cuda.synchronize() on every other thread, which would break the caller's own code.
 """
 
-import gc
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
 
+from ...utils.garbage import collection_paused
 from .streams import current_stream, on_stream, private_stream
 
 Result = TypeVar("Result")
@@ -43,7 +43,8 @@ class Recorder:
 
     def record(self, run: Callable[[], Result]) -> tuple[CudaGraph, Result]:
         """The graph, and the tensors that each replay fills. Nothing is computed yet."""
-        with _one_capture_at_a_time, _no_garbage_collection(), on_stream(self._stream, self._device):
+        # A garbage collection could destroy some old graph, which aborts the capture (pytorch#161037).
+        with _one_capture_at_a_time, collection_paused(), on_stream(self._stream, self._device):
             self._make_room()
             graph = self._begin(self._pool)
             try:
@@ -79,15 +80,3 @@ class Recorder:
                 torch.zeros(1, device=self._device)
                 harmless.capture_end()
             raise
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A collection could destroy some old graph, which aborts the capture (pytorch#161037)."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ...utils.garbage import collection_paused
 from ..base import StagedBackend
 from ..builder import Builder
 from . import is_opted_in, toolchain
@@ -58,9 +59,11 @@ class TritonBuilder(Builder):
         return backend
 
     def load(self, folder: Path) -> StagedBackend:
-        from .backend import TritonBackend
-        from .tuning import Tuner
+        # Importing Triton would set off a full garbage collection, which stops the running frame for 0.1 s.
+        with collection_paused():
+            from .backend import TritonBackend
+            from .tuning import Tuner
 
-        tuner = Tuner()
-        tuner.restore(folder / CHOICES)
-        return TritonBackend(self.model, tuner)
+            tuner = Tuner()
+            tuner.restore(folder / CHOICES)
+            return TritonBackend(self.model, tuner)
