@@ -65,11 +65,11 @@ class DevicePostprocessor:
         self._anchors: dict[Head[Any], Tensor] = {head: head.anchors / net for head in yolos}  # each (box, 2)
 
     def __call__(self, outputs: Sequence[Tensor], overflowed: Tensor, header: Header, results: ResultBuffer) -> None:
-        batch, first_rank = len(outputs[0]), 0
+        batch, pairs = len(outputs[0]), 0
         self._counts.zero_()
         for head, x in zip(self._heads, outputs, strict=True):
-            first_rank += self._collect(head, x, header.thresholds, first_rank)
-        nms_kernels.sort_candidates[_SORTING_BLOCKS, batch](
+            pairs += self._collect(head, x, header.thresholds, first_rank=pairs)
+        nms_kernels.sort_candidates[min(_SORTING_BLOCKS, cdiv(pairs, _NMS_BLOCK)), batch](
             self._counts,
             self._found,
             self._ranks,
