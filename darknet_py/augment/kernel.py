@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from .detector_sampling import Sample
 from .pixel_pool import PixelPool
+from .upload import upload
 
 _BLOCK = 512
 _LONGEST = 1 << 24  # a side whose indices FP32 still holds
@@ -26,7 +26,7 @@ def augment_kernel(samples: Sequence[Sample], saturating: bool, pool: PixelPool,
     sources = [(start, tile.pixels.shape[1]) for start, tile in zip(starts, tiles, strict=True)]
     plans = [values for tile in tiles for values in (tile.fill[:3], tile.colour, *tile.x, *tile.y)]
     tables = first_tiles, np.array(sources), np.concatenate(plans, dtype=np.float32)
-    operands = (torch.from_numpy(table).to(pool.device) for table in tables)
+    operands = upload(tables, pool.device)
     augment[triton.cdiv(height * width, _BLOCK), count](buffer, *operands, images, height, width, saturating, _BLOCK)
     return True
 
