@@ -81,7 +81,7 @@ class PassReplayer:
         """Only the first graph of a size and phase is rehearsed and checked. Others differ just in their truths."""
         recorder = self._recorder = self._recorder or Recorder(self._device)
         if images.shape not in self._images:
-            self._images[images.shape] = torch.empty_like(images)
+            self._images[images.shape] = images.clone()
         fixed_images, fixed_truths, expected = self._images[images.shape], truths.clone(), None
         if (images.shape, phase) not in self._rehearsed:
             self._rehearsed.add((images.shape, phase))
