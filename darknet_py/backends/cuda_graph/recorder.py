@@ -29,7 +29,7 @@ class Recorder:
     def __init__(self, device: torch.device) -> None:
         self._device, self._library = device, torch.get_device_module(device)
         # torch reuses a block of memory only on the stream that it came from, so sharing needs one stream too.
-        self._stream, self._pool = private_stream(device), self._library.graph_pool_handle()
+        self._stream, self._pool = private_stream(device, self), self._library.graph_pool_handle()
 
     def rehearse(self, run: Callable[[], Result]) -> Result:
         """Run it plainly. Libraries set themselves up for a new thread, stream or shape, which a capture forbids."""

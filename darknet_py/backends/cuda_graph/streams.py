@@ -1,9 +1,10 @@
 """CUDA streams that no other part of this package uses. On a CPU they are torch's do-nothing stand-ins."""
 
 import threading
+import weakref
+from collections import defaultdict
 from contextlib import AbstractContextManager
 from typing import Any
-from weakref import WeakValueDictionary
 
 import torch
 
@@ -11,12 +12,14 @@ Stream = Any  # torch.cuda.Stream, or its stand-in
 
 # torch does not create streams on request: it deals out 32 of each priority in turn. Most programs use priority 0.
 _PRIORITIES, _STREAMS_PER_PRIORITY = (-1, -2, -3), 32
-_in_use: WeakValueDictionary[tuple[torch.device, int], Stream] = WeakValueDictionary()
+_taken: set[tuple[torch.device, int]] = set()
+# These are used again first, as the memory that torch has cached for a stream serves no other.
+_idle: defaultdict[torch.device, list[Stream]] = defaultdict(list)
 _dealing = threading.Lock()
 
 
-def private_stream(device: torch.device) -> Stream:
-    """A stream that nobody else is given while the caller holds it.
+def private_stream(device: torch.device, owner: object) -> Stream:
+    """A stream that nobody else is given while the owner lives.
 
     Sharing one is unsafe. A capture records all that any thread puts on its stream, and destroying a graph frees the
     cuBLAS workspace of its stream, even if other graphs still point to it (pytorch#193402).
@@ -24,11 +27,19 @@ def private_stream(device: torch.device) -> Stream:
     if device.type != "cuda":
         return torch.cpu.Stream()
     with _dealing:
-        for priority in _PRIORITIES:
-            for _ in range(_STREAMS_PER_PRIORITY):
-                stream = torch.cuda.Stream(device, priority)
-                if _in_use.setdefault((device, stream.cuda_stream), stream) is stream:
-                    return stream
+        stream = _idle[device].pop() if _idle[device] else _unused_stream(device)
+    # A weak reference to the stream itself would point to freed memory in torch 2.11 (pytorch#183403).
+    weakref.finalize(owner, _idle[device].append, stream)
+    return stream
+
+
+def _unused_stream(device: torch.device) -> Stream:
+    for priority in _PRIORITIES:
+        for _ in range(_STREAMS_PER_PRIORITY):
+            stream = torch.cuda.Stream(device, priority)
+            if (device, stream.cuda_stream) not in _taken:
+                _taken.add((device, stream.cuda_stream))
+                return stream
     raise RuntimeError(f"all CUDA streams of {device} are in use")
 
 

@@ -25,7 +25,8 @@ class FusedNetwork:
         shape = (largest_batch, *input_shape)
         self.images = _channels_last(zeros(largest_batch * input_shape.size), shape, input_shape.channels)
         self._buffers = [zeros(largest_batch * size) for size in self._layout.sizes]
-        self._lanes = {lane: private_stream(self.device) for lane in {t.lane for t in self._layout.turns.values()}}
+        lanes = {turn.lane for turn in self._layout.turns.values()}
+        self._lanes = {lane: private_stream(self.device, self) for lane in lanes}
         # Both by batch size, and then by step.
         self._results: dict[int, dict[int, Tensor]] = {}
         self.launches: dict[int, dict[int, list[Launch]]] = {}

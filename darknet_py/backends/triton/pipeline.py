@@ -37,7 +37,7 @@ class Pipeline:
         self._free: LifoQueue[BatchSlot] = LifoQueue()  # a lone caller keeps to one slot, and so to few graphs
         for _ in range(BATCHES_IN_FLIGHT):
             frames = FrameBuffer(graph, fit, largest, device)
-            self._free.put(BatchSlot(frames, ResultBuffer(largest, device), private_stream(device)))
+            self._free.put(BatchSlot(frames, ResultBuffer(largest, device), private_stream(device, self)))
 
     def __call__(self, frames: Sequence[Pixels], wanted: BoxFilter) -> list[Boxes] | None:
         """None if an image has more candidates than the device's lists hold."""

@@ -4,7 +4,6 @@ import gc
 import itertools
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -85,21 +84,27 @@ def test_no_collection_runs_in_a_capture_and_none_is_needed_to_free_a_graph(grap
     assert alive() is None
 
 
-def test_a_private_stream_is_not_dealt_out_again_while_it_is_held(monkeypatch):
+def test_a_private_stream_is_dealt_out_again_only_after_its_owner_has_gone(monkeypatch):
     turns = itertools.count()
 
-    class Stream(SimpleNamespace):
+    class Stream:
+        __slots__ = ["cuda_stream"]  # so no weak reference can be made, which is unsafe in torch 2.11
+
         def __init__(self, device, priority):
-            super().__init__(cuda_stream=(priority, next(turns) % 32))
+            self.cuda_stream = priority, next(turns) % 32
+
+    class Owner:
+        def __init__(self):
+            self.handle = streams.private_stream(torch.device("cuda", 99), self).cuda_stream
 
     monkeypatch.setattr(torch.cuda, "Stream", Stream)
-    card = torch.device("cuda", 99)
-    trainers = streams.private_stream(card)
-    assert all(streams.private_stream(card).cuda_stream != trainers.cuda_stream for _ in range(200))
-    held = [trainers, *(streams.private_stream(card) for _ in range(95))]
-    assert len({stream.cuda_stream for stream in held}) == 96
+    trainer = Owner()
+    passing = {Owner().handle for _ in range(200)}
+    assert len(passing) == 1 and trainer.handle not in passing
+    owners = [trainer, *(Owner() for _ in range(95))]
+    assert len({owner.handle for owner in owners}) == 96
     with pytest.raises(RuntimeError, match="in use"):
-        streams.private_stream(card)
+        Owner()
 
 
 @pytest.mark.parametrize(
