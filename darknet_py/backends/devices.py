@@ -65,10 +65,32 @@ def _might_have_cuda() -> bool:
 
 
 def device_name(device: object = None, precision: str | None = None) -> str:
-    """The full name, such as "cuda:0", of the device that was asked for. By default a CUDA GPU if there is one."""
+    """The full name, such as "cuda:0", of the device that was asked for. By default a CUDA GPU if one works."""
     name = str(device) if device is not None else "cuda" if precision != "int8" and has_cuda() else "cpu"
     if name == "cpu":
         return name
+    name = _numbered(name)
+    if name.startswith("cuda") and (failure := _failure_of(name)):
+        if device is not None:
+            raise DarknetError(f"PyTorch cannot compute on {name} ({failure}). Choose another device, such as cpu.")
+        warn(f"PyTorch cannot compute on {name} ({failure}), so the CPU is used.")
+        return "cpu"
+    return name
+
+
+def _failure_of(gpu: str) -> str:
+    """torch lists a card even if it is full, too old for this build's kernels, or lacks a cuDNN that loads."""
+    import torch
+
+    try:
+        ones = torch.ones(1, 8, 3, 3, device=gpu)
+        total = torch.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0][:200]
+    return "" if abs(total - ones.numel()) < 1 else "a convolution gave a wrong result"
+
+
+def _numbered(name: str) -> str:
     import torch
 
     libraries = {kind: getattr(torch, kind) for kind in ("cuda", *_OTHER_GPUS)}

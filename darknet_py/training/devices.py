@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import torch
 
+from ..backends.devices import gains_from_bf16, has_cuda
 from ..backends.select import choose_device
 from ..cfg.graph import Graph
 from ..deltas.loss import DarknetLoss
@@ -18,9 +19,10 @@ _TOLERANCE = 0.05  # of the gradient's length. Rounding alone flips some ReLUs, 
 
 
 def training_device(config: TrainConfig, graph: Graph, processes: ProcessGroup) -> torch.device:
-    device = choose_device(config.device or ("cuda" if config.gpus else None))
-    if device.type == "cuda" and (config.gpus or processes.size > 1):
+    wants_cuda = str(config.device).startswith("cuda") if config.device else bool(config.gpus) or has_cuda()
+    if wants_cuda and (config.gpus or processes.size > 1):  # each process touches only its own card
         return choose_device(f"cuda:{config.gpus[processes.local_rank] if config.gpus else processes.local_rank}")
+    device = choose_device(config.device or None)
     if device.type not in ("cpu", "cuda") and (problem := difference_from_cpu(graph, device)):
         warn(f"{device} cannot train this net ({problem}), so the CPU does.")
         return torch.device("cpu")
@@ -31,7 +33,7 @@ def training_precision(asked: str | None, device: torch.device) -> str:
     """The default is "tf32" on an NVIDIA GPU: FP32 whose convolutions may use the tensor cores."""
     if device.type != "cuda":
         return asked or "fp32"
-    if asked == "bf16" and torch.cuda.get_device_capability(device) < (8, 0):  # it would bypass cuDNN, and be slow
+    if asked == "bf16" and not gains_from_bf16(str(device)):
         warn(f"{torch.cuda.get_device_name(device)} has no BF16 instructions, so training is in FP32.")
         return "fp32"
     return asked or "tf32"

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from darknet_py import DarknetWarning, Detector
+from darknet_py import DarknetError, DarknetWarning, Detector
 from darknet_py.backends import devices, select, threads
 from darknet_py.backends.eager.backend import EagerBackend
 
@@ -34,14 +34,33 @@ def test_torch_is_asked_wherever_there_could_be_a_gpu(library, has_driver, might
     assert devices._might_have_cuda.__wrapped__() == might
 
 
-def test_a_gpu_is_the_default(monkeypatch):
+@pytest.fixture
+def two_cards(monkeypatch):
     for name, value in (("is_available", True), ("device_count", 2), ("current_device", 1)):
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
-    assert [devices.device_name(asked) for asked in (None, "cuda", "cuda:0", "cpu")] == ["cuda:1"] * 2 + [
-        "cuda:0",
-        "cpu",
-    ]
+    monkeypatch.setattr(torch, "ones", lambda *size, device=None, ones=torch.ones: ones(*size))
+
+
+def test_a_gpu_is_the_default(two_cards):
+    names = [devices.device_name(asked) for asked in (None, "cuda", "cuda:0", "cpu")]
+    assert names == ["cuda:1", "cuda:1", "cuda:0", "cpu"]
     assert devices.device_name(None, "int8") == "cpu" and devices.choose_precision(None, "cuda:1") == "fp16"
+
+
+def no_kernel_image(*operands):
+    raise RuntimeError("CUDA error: no kernel image is available\nFor debugging, ...")
+
+
+@pytest.mark.parametrize(
+    "convolve, reason", [(no_kernel_image, "is available"), (lambda *_: torch.tensor(torch.nan), "wrong result")]
+)
+def test_a_card_that_cannot_compute_costs_one_message(convolve, reason, two_cards, model, monkeypatch):
+    monkeypatch.setattr(torch, "conv2d", convolve)
+    with pytest.warns(DarknetWarning, match=rf"cuda:1 .*{reason}\), so the CPU is used") as messages:
+        detector = Detector(*model)
+    assert len(messages) == 1 and (str(detector.device), detector.precision) == ("cpu", "fp32")
+    with pytest.raises(DarknetError, match=f"cuda:0 .*{reason}.*such as cpu"):
+        Detector(*model, device="cuda:0")
 
 
 def test_the_cpu_without_torch_serves_as_torchs_device(monkeypatch):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -21,6 +23,16 @@ def test_another_kind_of_device_must_agree_with_the_cpu(text, tmp_path, monkeypa
     monkeypatch.setattr(devices, "choose_device", torch.device)
     with pytest.warns(UserWarning, match="meta cannot train this net"):
         assert devices.training_device(TrainConfig("", "", device="meta"), graph, ProcessGroup()).type == "cpu"
+
+
+@pytest.mark.parametrize(
+    "options, expected", [({}, "cuda:1"), ({"gpus": (4, 6)}, "cuda:6"), ({"device": "cpu", "gpus": (4, 6)}, "cpu")]
+)
+def test_each_of_several_processes_opens_only_its_own_card(options, expected, monkeypatch):
+    opened, second = [], SimpleNamespace(size=2, local_rank=1)
+    monkeypatch.setattr(devices, "has_cuda", lambda: True)
+    monkeypatch.setattr(devices, "choose_device", lambda name: opened.append(name) or torch.device(name))
+    assert opened == [str(devices.training_device(TrainConfig("", "", **options), None, second))] == [expected]
 
 
 def test_a_card_without_bf16_trains_in_fp32(monkeypatch):
