@@ -8,6 +8,7 @@ import torch
 pytest.importorskip("triton")
 
 from darknet_py import load
+from darknet_py.augment import kernel as augmentation
 from darknet_py.augment.detector_rendering import render
 from darknet_py.augment.kernel import augment_kernel
 from darknet_py.augment.pixel_pool import PixelPool
@@ -82,7 +83,8 @@ def test_bf16_is_rounded_only_once(tmp_path):
 @pytest.mark.parametrize(
     "keys, saturating", [({}, False), ({"mixup": 1, "hue": 0.5}, False), ({"mosaic": 1, "hue": 0.3}, True)]
 )
-def test_the_kernel_draws_what_render_does(draw, keys, saturating):
+def test_the_kernel_draws_what_render_does(draw, keys, saturating, monkeypatch):
+    monkeypatch.setattr(augmentation, "_BLOCK", 4096)  # two for each image, as the interpreter is slow to start one
     colours = {"saturation": 1.5, "exposure": 1.5} if keys else {}
     samples = draw(noise(50, 230), head=yolo(jitter=0.3), count=3, **keys, **colours)
     assert not keys or len({len(sample.tiles) for sample in samples}) == 2

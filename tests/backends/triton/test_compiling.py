@@ -10,19 +10,20 @@ pytest.importorskip("triton")
 
 from ...support import ROOT
 
+TENSOR_CORES = {75: None, 86: "mma.sync", 87: "mma.sync", 89: "mma.sync", 90: "wgmma"}
+
 
 def launched_kernels():
-    """Those that are not helpers, whose names start with _."""
+    """The other Triton functions are called by those, and compiled with them."""
     sources = "".join(path.read_text("utf-8") for path in (ROOT / "darknet_py").rglob("*.py"))
-    return set(re.findall(r"@triton\.jit.*\ndef ([a-z]\w+)", sources))
+    return set(re.findall(r"@triton\.jit.*\ndef ([a-z]\w+)", sources)) - {"activate", "slope"}
 
 
-@pytest.mark.parametrize(
-    "capability, tensor_cores", [(75, None), (86, "mma.sync"), (87, "mma.sync"), (89, "mma.sync"), (90, "wgmma")]
-)
-def test_every_kernel_compiles_within_the_cards_shared_memory(capability, tensor_cores):
-    command = [sys.executable, "-m", "tests.backends.triton.compile_only", str(capability)]
+def test_every_kernel_compiles_within_each_cards_shared_memory():
+    command = [sys.executable, "-m", "tests.backends.triton.compile_only", *map(str, TENSOR_CORES)]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    assert {line.split()[0] for line in run.stdout.splitlines()} == launched_kernels()
-    assert tensor_cores is None or tensor_cores in run.stdout
+    for capability, instruction in TENSOR_CORES.items():
+        features = dict(re.findall(rf"sm_{capability} (\w+) (.*)", run.stdout))
+        assert features.keys() == launched_kernels()
+        assert instruction is None or instruction in features["convolve"]
