@@ -26,10 +26,14 @@ class TritonBuilder(Builder):
 
     def build(self, folder: Path) -> None:
         from ..cuda_graph.backend import CudaGraphBackend
+        from .backend import TritonBackend
         from .trial import require_faster, require_same_boxes
+        from .tuning import Tuner
 
         self.compile()
-        fused = self.tune(folder)
+        tuner = Tuner()
+        fused = TritonBackend(self.model, tuner)
+        tuner.save(folder / CHOICES)
         if self.model.graph.heads:
             require_same_boxes(fused)
         if self.model.device != "cpu":  # the interpreter is for trying the code, and is never faster
@@ -48,15 +52,6 @@ class TritonBuilder(Builder):
         folded = FoldedNetwork(rewrite(model.graph), model.weights, torch.device(model.device), torch.float16)
         with torch.inference_mode(), compiling_in_parallel() as choose:
             FusedNetwork(folded, model.input, 1).prepare(1, choose)
-
-    def tune(self, folder: Path) -> StagedBackend:
-        from .backend import TritonBackend
-        from .tuning import Tuner
-
-        tuner = Tuner()
-        backend = TritonBackend(self.model, tuner)
-        tuner.save(folder / CHOICES)
-        return backend
 
     def load(self, folder: Path) -> StagedBackend:
         # Importing Triton would set off a full garbage collection, which stops the running frame for 0.1 s.
