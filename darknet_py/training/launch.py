@@ -27,17 +27,19 @@ import torch
 from ..errors import DarknetError, warn
 from .config import TrainConfig
 from .distributed import STORE_VARIABLE
+from .job import Job
 from .progress import wants_bar
-from .session import TrainingRun
+from .session import TrainingRun, run_session
 from .stopping import StopRequest
 
-Work = Callable[[TrainConfig, StopRequest], TrainingRun]
 _GRACE_SECONDS = 60
 _POLL_SECONDS = 0.1
 _notes = logging.getLogger(__name__)
 
 
-def launch(work: Work, config: TrainConfig) -> TrainingRun:
+def launch(job: Job) -> TrainingRun:
+    config = job.config
+    workers_job = replace(job, config=replace(config, callback=None, quiet=config.quiet or sys.stdout is None))
     context, stop, count = get_context("spawn"), StopRequest(), len(config.gpus or ())
     workers: dict[Any, BaseProcess] = {}  # by our end of the pipe to each, in order of rank
     with tempfile.TemporaryDirectory() as folder, stop.catching_signals(second_interrupts=False):
@@ -45,13 +47,7 @@ def launch(work: Work, config: TrainConfig) -> TrainingRun:
             for rank in range(count):
                 environment = {"WORLD_SIZE": count, "RANK": rank, "LOCAL_RANK": rank, STORE_VARIABLE: f"{folder}/store"}
                 ours, theirs = context.Pipe()
-                arguments = (
-                    work,
-                    replace(config, callback=None, quiet=config.quiet or sys.stdout is None),
-                    environment,
-                    theirs,
-                    wants_bar(),
-                )
+                arguments = workers_job, environment, theirs, wants_bar()
                 worker: BaseProcess = context.Process(target=_work, args=arguments)
                 worker.start()
                 workers[ours] = worker
@@ -135,7 +131,8 @@ class _NoteSender(logging.Handler):
         self._send(record.getMessage())
 
 
-def _work(work: Work, config: TrainConfig, environment: dict[str, object], pipe: Connection, is_terminal: bool) -> None:
+def _work(job: Job, environment: dict[str, object], pipe: Connection, is_terminal: bool) -> None:
+    config = job.config
     lock = threading.Lock()  # the threads that read images may warn too
 
     def send(kind: str, content: object) -> None:
@@ -149,9 +146,10 @@ def _work(work: Work, config: TrainConfig, environment: dict[str, object], pipe:
     notes.handlers, notes.propagate = [_NoteSender(partial(send, "note"))], False
     notes.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: send("warning", str(message))
+    job = replace(job, config=replace(config, callback=partial(send, "record")))
     try:
         # The pipe has something to read if the caller asks to stop, and also if the caller has died.
-        send("result", work(replace(config, callback=partial(send, "record")), StopRequest(pipe.poll)))
+        send("result", run_session(job, StopRequest(pipe.poll)))
     except DarknetError as error:
         send("error", str(error))
         raise SystemExit(1) from None

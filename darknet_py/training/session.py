@@ -2,27 +2,27 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cfg.graph import Graph
-from ..data.datafile import read_data_file
+import torch
+
 from ..data.faults import skipping_unreadable
 from ..errors import warn
 from ..nn.network import Network
-from .checkpoints import Backup
-from .config import TrainConfig
 from .dataset import read_training_images
-from .devices import training_precision
+from .devices import training_device, training_precision
 from .distributed import ProcessGroup
 from .history import Record
+from .job import Job
 from .progress import CLASSIFIER_WORDING, DETECTOR_WORDING, Progress
 from .saver import Saver
 from .settings import tuned_for
 from .start import find_start
 from .stopping import StopRequest
 from .surprises import surprises
+from .threads import using_threads
 from .trainer import Trainer
 from .validation import read_validation
 
@@ -41,14 +41,27 @@ class TrainingRun:
     output_failed: bool = False  # stdout was closed or full, which stops a run too
 
 
+def run_session(job: Job, stop: StopRequest) -> TrainingRun:
+    """The whole run, or this process's share of it."""
+    processes = ProcessGroup()
+    with (
+        torch.inference_mode(False),  # the caller may have turned gradients off
+        torch.enable_grad(),
+        processes.joined(training_device(job.config, job.graph, processes)),
+        using_threads(job.config.threads),
+    ):
+        return Session(job, processes, stop).run()
+
+
 class Session:
     """Every process has one. Only the main one prints, validates and saves."""
 
-    def __init__(self, config: TrainConfig, graph: Graph, processes: ProcessGroup, stop: StopRequest) -> None:
+    def __init__(self, job: Job, processes: ProcessGroup, stop: StopRequest) -> None:
+        config, graph, data = job.config, job.graph, job.data
         self._config, self._precision = config, training_precision(config.precision, processes.device)
         self._options, self._processes, self._stop = graph.training, processes, stop
         self._wording = CLASSIFIER_WORDING if graph.is_classifier else DETECTOR_WORDING
-        self._data = data = read_data_file(config.data, config.only_classes)
+        self._data, self._backup = data, job.backup
         self._note(graph.dialect_line)
         self._start = start = find_start(graph, config.weights, config.clear, config.seed, processes)
         self._dataset = read_training_images(data, graph)
@@ -63,12 +76,10 @@ class Session:
         )
         if start.state:
             self._trainer.optimizer.restore(start.state.optimizer)
-        self._backup = Backup(Path(config.backup).expanduser() if config.backup else data.backup_folder(), graph)
 
     def run(self) -> TrainingRun:
         config, processes, total = self._config, self._processes, self._options.max_batches
         with (
-            self._backup.locked() if processes.is_main else nullcontext(),
             self._stop.catching_signals(second_interrupts=processes.size == 1),
             tuned_for(processes.device, self._precision),
         ):
