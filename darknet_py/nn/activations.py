@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+LEAKY_SLOPE = 0.1
 _CHANNEL_EPSILON = 1e-4
 
 
@@ -38,8 +39,8 @@ def _gelu(x: Tensor) -> Tensor:
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda x: x,
-    "leaky": lambda x: F.leaky_relu(x, 0.1),
-    "revleaky": lambda x: F.leaky_relu(x, 0.1),
+    "leaky": lambda x: F.leaky_relu(x, LEAKY_SLOPE),
+    "revleaky": lambda x: F.leaky_relu(x, LEAKY_SLOPE),
     "relie": lambda x: F.leaky_relu(x, 0.01),
     "relu": F.relu,
     "relu6": F.relu6,
@@ -63,4 +64,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 # For a tensor that nothing else reads. These need only their output for the backward pass.
-IN_PLACE = ACTIVATIONS | {"leaky": lambda x: F.leaky_relu_(x, 0.1), "relu": torch.relu_, "logistic": torch.sigmoid_}
+IN_PLACE = ACTIVATIONS | {
+    "leaky": lambda x: F.leaky_relu_(x, LEAKY_SLOPE),
+    "relu": torch.relu_,
+    "logistic": torch.sigmoid_,
+}

@@ -34,7 +34,8 @@ def run_training(config: TrainConfig) -> "TrainingRun":
     """Like `train`, but a signal that stopped the run is only reported, in the result."""
     job = Job.read(config)
     # The lock comes first, so that a second run is refused at once. Of torchrun's processes, only rank 0 saves.
-    with job.backup.locked() if os.environ.get("RANK", "0") == "0" else nullcontext():
+    saves = os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"
+    with job.backup.locked() if saves else nullcontext():
         import torch
 
         from .distributed import ProcessGroup

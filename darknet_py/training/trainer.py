@@ -23,9 +23,8 @@ from ..data.classified import ClassifiedImages
 from ..data.dataset import Dataset
 from ..deltas.loss import DarknetLoss
 from ..errors import DarknetError, is_out_of_memory
-from ..nn.layers.base import Normalizing
 from ..nn.network import Network
-from .cpu_batch_norm import wide_batch_norm
+from .cpu_layers import use_cpu_layers
 from .distributed import ProcessGroup
 from .feed import Batches, Feed
 from .fused import FusedTraining
@@ -69,11 +68,9 @@ class Trainer:
         pool = PixelPool(processes.device, self._memory.pool_bytes(), self.images.keeps)
         self._feed = Feed(graph, self.images, pool, sizes, seed)
         self._require_statistics()
-        if processes.device.type == "cpu":
-            for layer in network.normalizing_layers():
-                if layer.batch_norm is Normalizing.batch_norm:  # not with cbn=1
-                    layer.batch_norm = wide_batch_norm
         self._wrapped = processes.wrap(self.loss)
+        if processes.device.type == "cpu" and not bf16:
+            use_cpu_layers(network)
         self._fused: FusedTraining | None = None
 
     def run(self, done: int, average_loss: float = math.nan) -> Generator[Record, None, None]:

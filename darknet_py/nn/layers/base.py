@@ -79,7 +79,9 @@ class Weighted(Normalizing[WeightedSpec]):
     """A product with the weights, then batch norm or a bias, then the activation."""
 
     weight: Tensor
-    after_product: Callable[[Tensor], Tensor] | None = None  # in training, a fused kernel for the last two steps
+    # The trainer may set faster ways: a GPU's kernel for the last two steps, or a CPU's function for all three.
+    after_product: Callable[[Tensor], Tensor] | None = None
+    faster_training: Callable[[Any, Tensor], Tensor] | None = None
 
     def product(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -94,6 +96,8 @@ class Weighted(Normalizing[WeightedSpec]):
     def forward(self, x: Tensor) -> Tensor:
         if self.after_product and self.training:
             return self.after_product(self.product(x))
+        if self.faster_training and self.training:
+            return self.faster_training(self, x)
         return IN_PLACE[self.spec.activation](self.before_activation(x))
 
 
