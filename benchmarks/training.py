@@ -3,7 +3,6 @@
 DARKNET_PROGRAM names AlexeyAB's `darknet`, built with AVX and OpenMP.
 """
 
-import math
 import re
 import statistics
 import subprocess
@@ -38,7 +37,7 @@ def bccd_data(folder):
     return path
 
 
-def darknet_seconds(folder, iterations=4):
+def darknet_seconds(folder, iterations=3):
     Path(folder, "list.txt").write_text(
         "".join(f"{BCCD / name}\n" for name in (BCCD / "train.txt").read_text().split())
     )
@@ -56,9 +55,14 @@ def our_seconds(folder, iterations, *options):
 
 
 def speed(folder):
-    rounds = [(our_seconds(folder, 30), darknet_seconds(folder) if DARKNET else math.nan) for _ in range(3)]
-    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-    print(f"yolo-fastest on BCCD: {ours:.3f} s an iteration; Darknet {theirs:.2f} s ({theirs / ours:.1f}×)")
+    """In turns, as the speed of a shared machine drifts."""
+    rounds = [(our_seconds(folder, 20), darknet_seconds(folder) if DARKNET else None) for _ in range(3)]
+    ours = statistics.median(seconds for seconds, _ in rounds)
+    line = f"yolo-fastest on BCCD: {ours:.3f} s an iteration"
+    if DARKNET:
+        theirs = statistics.median(seconds for _, seconds in rounds)
+        line += f"; Darknet {theirs:.2f} s ({theirs / ours:.1f}×)"
+    print(line)
 
 
 def busy(folder):
@@ -66,7 +70,7 @@ def busy(folder):
     cores = usable_cores()
     others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores)]
     try:
-        rounds = [(our_seconds(folder, 12), our_seconds(folder, 12, "--threads", 1)) for _ in range(2)]
+        rounds = [(our_seconds(folder, 9), our_seconds(folder, 9, "--threads", 1)) for _ in range(2)]
     finally:
         for other in others:
             other.kill()

@@ -8,12 +8,14 @@ from darknet_py.augment.detector_sampling import Augmenter
 from darknet_py.cfg.graph import read_graph
 from darknet_py.data.cache import ImageCache
 from darknet_py.data.dataset import read_dataset
+from darknet_py.results.plots import training_chart
 from examples import shapes
 
 from .support import conv, net, section, write_cfg, yolo
 
 SIZE = (96, 64)
 SCHEDULE = {"batch": 4, "subdivisions": 2, "max_batches": 6, "learning_rate": 0.001, "decay": 0.01, "hue": 0.1}
+_CHARTS = {}
 
 
 def training_cfg(classes=3, dropout=0.2, first=None, second=None, head=None, **net_keys):
@@ -29,7 +31,20 @@ def floats(path="backup/net_final.weights"):
 
 
 @pytest.fixture
-def data(tmp_path, monkeypatch):
+def quick_charts(monkeypatch):
+    """Drawing a chart takes longer than these runs do, so only the first of each kind is drawn."""
+
+    def chart(title, **keys):
+        kind = keys["max_batches"] > 0, len(keys["iterations"]) > 1, keys["rates"].any(), np.isnan(keys["scores"]).all()
+        if kind not in _CHARTS:
+            _CHARTS[kind] = training_chart(title, **keys)
+        return _CHARTS[kind]
+
+    monkeypatch.setattr("darknet_py.training.history.training_chart", chart)
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch, quick_charts):
     """A small data set in the working directory."""
     monkeypatch.chdir(tmp_path)
     return shapes.write(tmp_path, 6, 3, (64, 56))

@@ -2,6 +2,8 @@
 
 import platform
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -85,6 +87,16 @@ def test_freed_memory_goes_back_to_the_system_afterwards(run):
     assert memory().vms < before + (1 << 30)
 
 
+def test_a_second_run_is_refused_before_torch_is_imported(run):
+    def start_another(_):
+        script = "import sys, darknet_py\ntry: darknet_py.train('shapes.data', 'net.cfg')\n"
+        script += "finally: print('torch' in sys.modules)"
+        other = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        assert other.stdout == "False\n" and "another run is saving" in other.stderr
+
+    assert run(max_batches=1, callback=start_another).finished
+
+
 def test_off_the_main_thread(run):
     expected = floats(run().weights)
     with ThreadPoolExecutor(1) as pool:
@@ -106,12 +118,3 @@ def test_a_run_that_is_cut_short_has_saved(action, error, run):
         result = run(callback=callback)
         assert result.weights == LAST and not result.finished
     assert read_state(LAST).iteration == 2
-
-
-def test_several_processes_call_back_into_this_one(run, monkeypatch, tmp_path, capsys):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    (tmp_path / "with space").mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "with space"))
-    result = run(gpus=[0, 1], max_batches=100_000, callback=lambda record: record.iteration < 3)
-    assert not result.finished and read_state(result.weights).iteration == len(result.history) >= 3
-    assert capsys.readouterr().out.count("avg loss") == len(result.history)

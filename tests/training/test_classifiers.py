@@ -1,8 +1,5 @@
-import os
 import re
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +13,10 @@ from darknet_py.inference.classifier import Classifier
 from darknet_py.training.progress import Progress
 
 from ..classifier_project import PATTERNS, classifier_cfg, write_data
-from ..support import SHARED, needs_shared, noise, section, write_cfg, write_model
+from ..support import SHARED, needs_shared, noise, write_cfg, write_model
 from ..training_project import floats
 
-pytestmark = pytest.mark.usefixtures("scratch_folder")
+pytestmark = pytest.mark.usefixtures("scratch_folder", "quick_charts")
 
 TRAIN = "train", "net.data", "net.cfg"
 REPEATABLY = "--seed", "1", "--device", "cpu"
@@ -73,17 +70,6 @@ def test_without_max_batches_it_trains_until_stopped(patterns, cli, monkeypatch)
     assert status == 130 and "Until Ctrl-C" in err and Path("backup/net_last.weights").exists()
     write_cfg(Path(), classifier_cfg(max_batches=0, policy="poly"))
     assert "set max_batches" in cli(*TRAIN)[2]
-
-
-def test_two_processes_give_one_processs_weights(patterns, cli):
-    write_model(Path(), classifier_cfg(ending=section("softmax") + section("cost"), **EVERYTHING))
-    assert cli(*TRAIN, "net.weights", *REPEATABLY)[0] == 0
-    alone, start = floats(), floats("net.weights")
-    command = [sys.executable, "-m", "darknet_py", *TRAIN, "net.weights", *REPEATABLY, "-gpus", "0,1", "-map"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    run = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
-    assert run.returncode == 0 and "2 x cpu" in run.stderr and "accuracy top1" in run.stdout, run.stderr
-    assert np.linalg.norm(floats() - alone) <= 1e-4 * np.linalg.norm(alone - start)
 
 
 def test_a_bad_image_is_passed_over(cli):

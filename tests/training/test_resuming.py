@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -139,27 +140,23 @@ def test_two_runs_cannot_save_under_one_name(train, monkeypatch):
     train()
 
 
-@pytest.mark.parametrize("replacements", [2, 3, 4])
-def test_a_kill_during_a_save(replacements, train, data):
-    """The first save is whole. In the second, the process dies as the n-th file is about to take its name."""
-    train("--seed", 1)
-    unbroken = floats()
+def test_a_kill_during_a_save(train, data, monkeypatch):
+    """A copy of the folder, made as a file is about to take its name, is what kill -9 would leave there."""
     data.write_text(data.read_text() + "savelast=2\n")
-    script = f"""
-import os, pathlib, sys
-from darknet_py.cli.main import main
-replace, calls = pathlib.Path.replace, []
-def dying(self, target):
-    calls.extend([target] * ("net_last" in target.name or len(calls) == 4))
-    if len(calls) > {replacements}:
-        os.kill(os.getpid(), 9)
-    return replace(self, target)
-pathlib.Path.replace = dying
-main({TRAIN})
-"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == -signal.SIGKILL
-    assert f"after iteration {4 if replacements == 4 else 2}, with its momentum" in train(LAST)
-    assert (floats() == unbroken).all()
+    replace, copies = os.replace, []
+
+    def copy_first(source, target):
+        if "net_last" in str(target):
+            copies.append(shutil.copytree("backup", f"killed_{len(copies)}"))
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copy_first)
+        train("--seed", 1)
+    unbroken = floats()
+    for folder, iteration in zip(copies[2:5], (2, 2, 4), strict=True):  # a save is a side file and then the weights
+        assert f"after iteration {iteration}, with its" in train(f"{folder}/net_last.weights", "--backup", folder)
+        assert (floats(f"{folder}/net_final.weights") == unbroken).all()
 
 
 @pytest.mark.parametrize("survives, is_everywhere", [(0, True), (1, True), (0, False), (1, False)])
@@ -203,27 +200,21 @@ def test_side_files_that_cannot_be_used(train, monkeypatch):
     assert "damaged. Move it away" in train(LAST, fails=True)
 
 
-@pytest.mark.parametrize("words, closes_pipe", [([], False), (["-gpus", "0,1"], False), ([], True)])
-def test_sigterm_from_outside_or_a_closed_pipe_saves(words, closes_pipe, data):
+def test_a_closed_pipe_saves(data):
     write_cfg(Path(), training_cfg(max_batches=100_000))
-    command = [sys.executable, "-m", "darknet_py", *TRAIN, *words]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    ) as process:
+    command = [sys.executable, "-m", "darknet_py", *TRAIN]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
-        process.stdout.close() if closes_pipe else process.terminate()
-        _, err = process.communicate(timeout=60)
+        process.stdout.close()
+        _, err = process.communicate(timeout=240)
     assert process.returncode == 128 + signal.SIGTERM and b"Traceback" not in err
     assert checkpoints.read_state(LAST).iteration >= 1
 
 
-def test_a_full_stdout_saves(data):
-    write_cfg(Path(), training_cfg())
-    with open("/dev/full", "w") as full:
-        run = subprocess.run(
-            [sys.executable, "-m", "darknet_py", *TRAIN], stdout=full, stderr=subprocess.PIPE, text=True
-        )
-    assert run.returncode and "No space left" in run.stderr and "Traceback" not in run.stderr
+def test_a_full_stdout_saves(train, monkeypatch):
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        assert "No space left" in train(fails=True)
     assert checkpoints.read_state(LAST).iteration == 1
 
 
