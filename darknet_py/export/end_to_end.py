@@ -85,8 +85,8 @@ def _fitting(graph: Graph, fit: str) -> Any:
 
     def fitted(image: Tensor, image_shape: Tensor) -> tuple[Tensor, Tensor]:
         across, down = spans(image_shape[1:2], image_shape[:1], net, fit, graph.dialect.scales_before_cropping)
-        row_taps = taps_at(places(down), down, torch.arange(1))
-        column_taps = taps_at(places(across), across, torch.arange(net.channels))
+        row_taps = taps_at(places(down), down, torch.arange(1), exact=True)
+        column_taps = taps_at(places(across), across, torch.arange(net.channels), exact=True)
         rows = image.index_select(0, row_taps.neighbours.reshape(-1)).reshape(2, net.height, -1)  # (2, H, width × C)
         values = bilinear(rows, row_taps.shares, column_taps).reshape(1, net.height, net.width, net.channels)
         images = values.permute(0, 3, 1, 2)  # (1, C, H, W)

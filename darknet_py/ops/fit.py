@@ -79,21 +79,27 @@ def spans(width: Any, height: Any, net: Shape, fit: str, scales_before_cropping:
     )
 
 
-def taps_at(places: Any, span: Span, channel_order: Any) -> Taps:
+def taps_at(places: Any, span: Span, channel_order: Any, exact: bool = False) -> Taps:
     """Darknet's bilinear taps for some places in the scaled image: corners are aligned, with no antialiasing.
 
     Along a row, each pixel is several values, which are taken in `channel_order`. Down a column, that is just [0].
+    Darknet works out positions in float32. With `exact` that is done in whole numbers, which moves them by less than
+    a thousandth of a pixel, and stays right in a runtime that lowers floats to 16 bits.
     """
     xp = array_namespace(places)
-    last, last_place = span.length - 1, span.scaled - 1
-    step = as_type(last, "float32") / as_type(last_place.clip(min=1), "float32")
-    positions = as_type(places.clip(min=0), "float32") * step  # before the image starts, its edge repeats
-    positions = xp.where((places >= last_place) | (last_place == 0), as_type(last, "float32"), positions)
-    first = as_type(positions, "int64")
+    last, steps = span.length - 1, (span.scaled - 1).clip(min=1)
+    # Past the image, its edge repeats. An image that is scaled to one pixel shows its last.
+    places = xp.where(span.scaled > 1, xp.minimum(places.clip(min=0), steps), steps)
+    if exact:
+        first = places * last // steps
+        shares = as_type(places * last - first * steps, "float32") / as_type(steps, "float32")
+    else:
+        positions = as_type(places, "float32") * (as_type(last, "float32") / as_type(steps, "float32"))
+        positions = xp.where(places == steps, as_type(last, "float32"), positions)
+        first, shares = as_type(positions, "int64"), positions % 1
     pixels = span.start + xp.stack([first, xp.minimum(first + 1, last)])  # (2, places)
     neighbours = pixels[..., None] * len(channel_order) + channel_order  # (2, places, channels)
-    shares = (positions - as_type(first, "float32"))[:, None] * as_type(channel_order >= 0, "float32")
-    return Taps(neighbours.reshape(2, -1), shares.reshape(-1))
+    return Taps(neighbours.reshape(2, -1), xp.stack([shares] * len(channel_order), 1).reshape(-1))
 
 
 def to_image(boxes: Array, magnification: Array) -> Array:
