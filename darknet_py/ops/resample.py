@@ -47,9 +47,8 @@ def _is_identity(taps: Taps) -> bool:
 def _columns(values: Any, indices: Any) -> Any:
     if array_namespace(values) is np:
         return values.take(indices, -1, mode="wrap")  # the mode that checks least
-    return values.gather(
-        values.ndim - 1, indices.expand(*values.shape[:-1], -1)
-    )  # ONNX Runtime is slow at index_select
+    # Not index_select, at which ONNX Runtime is slow.
+    return values.gather(values.ndim - 1, indices.expand(*values.shape[:-1], -1))
 
 
 def _blend_rows(rows: Any, shares: Any) -> Any:

@@ -1,6 +1,5 @@
 """`dnn` against OpenCV 4's own cv2.dnn."""
 
-import os
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 from darknet_py import DarknetError, DarknetWarning
-from darknet_py.compat import dnn
+from darknet_py.compat import darknet, dnn
 
 from ..support import (
     ROOT,
@@ -228,34 +227,30 @@ def test_mistakes_are_explained(model, tmp_path):
         ours.setPreferableTarget(dnn.DNN_TARGET_MYRIAD)
 
 
-def test_neither_module_needs_opencv():
-    code = f"""if 1:
-        import sys; sys.modules["cv2"] = None
-        import numpy as np
-        from darknet_py.compat import darknet, dnn
-        frame = np.zeros((50, 60, 3), np.uint8)
-        dnn.DetectionModel(*{list(map(str, SHAPES))}).detect(frame, 0.5, 0.4)
-        assert darknet.draw_boxes([("a", "50", (20, 20, 9, 9))], frame, {{"a": (1, 2, 3)}}).any()"""
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+FROM_THE_CACHE = """
+import sys
+sys.modules["cv2"] = None
+import numpy as np
+from PIL import Image
+from darknet_py.compat import darknet, dnn
+
+*files, path = sys.argv[1:]
+frame = np.array(Image.open(path).convert("RGB"))
+classes, _, _ = dnn.DetectionModel(*files).setInputScale(1 / 255).detect(frame, 0.5, 0.4)
+found = darknet.detect_image(darknet.load_net_custom(*files), "abc", darknet.array_to_image(frame)[0])
+assert (darknet.draw_boxes(found, frame.copy(), darknet.class_colors("abc")) != frame).any()
+print(len(classes), len(found), "torch" in sys.modules)
+"""
 
 
-def test_from_the_cache_neither_module_imports_torch(tmp_path):
-    code = f"""if 1:
-        import sys, numpy as np
-        from PIL import Image
-        from darknet_py.compat import darknet, dnn
-        frame, files = np.array(Image.open({str(IMAGES[0])!r}).convert("RGB")), {list(map(str, SHAPES))}
-        model, network = dnn.DetectionModel(*files), darknet.load_net_custom(*files)
-        model.setInputScale(1 / 255).detect(frame)
-        if sys.argv[1] == "build":
-            for engine in (network, *model._net._engines.values()):
-                engine.runner.warm_up()
-        found = darknet.detect_image(network, "abc", darknet.array_to_image(frame)[0])
-        print(len(model.detect(frame, 0.5, 0.4)[0]), len(found), "torch" in sys.modules)"""
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "DARKNET_PY_AUTO_BUILD": "1"}
-    printed = [
-        subprocess.check_output([sys.executable, "-c", code, step], cwd=ROOT, env=environment, text=True).split()
-        for step in ("build", "use")
-    ]
+def test_from_the_cache_neither_module_needs_torch_or_opencv(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("DARKNET_PY_AUTO_BUILD", "1")
+    ours = dnn.readNet(*SHAPES)
+    ours.setInput(np.zeros((1, *ours.graph.input)))
+    ours.forward()
+    for engine in (*ours._engines.values(), darknet.load_net_custom(*SHAPES)):
+        engine.runner.warm_up()
+    printed = subprocess.check_output([sys.executable, "-c", FROM_THE_CACHE, *SHAPES, IMAGES[0]], cwd=ROOT, text=True)
     objects = str(len(IMAGES[0].with_suffix(".txt").read_text().splitlines()))
-    assert printed == [[objects, objects, "True"], [objects, objects, "False"]]
+    assert printed.split() == [objects, objects, "False"]

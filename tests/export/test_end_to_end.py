@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+import torch
 
 import darknet_py
 from darknet_py import Classifier, Detector
@@ -72,19 +73,42 @@ def test_every_kind_of_head_and_fit(runtime, exported, tmp_path):
                 assert (np.diff(outputs[0][:, 4]) <= 0).all(), name
 
 
-@pytest.mark.parametrize("runtime", [in_onnx_runtime, in_openvino, in_opencv_5])
-def test_nms_for_a_batch_with_many_boxes_or_none(runtime, tmp_path):
-    images, jobs, expected = [noise(seed=seed) for seed in range(3)], [], []
+@pytest.fixture(scope="module")
+def with_nms(tmp_path_factory):
+    """Files of both kinds of NMS, with a batch in which they find many boxes or none. And what Detector finds."""
+    folder, images, jobs, expected = tmp_path_factory.mktemp("nms"), [noise(seed=seed) for seed in range(3)], [], []
     for kind, threshold in [("default", 0.3), ("default", 1), ("greedynms", 0.3), ("greedynms", 1)]:
-        network = darknet_py.load(*write_model(tmp_path, detector_cfg(nms_kind=kind)))
-        path = export_onnx(network, tmp_path / f"{kind}{threshold}.onnx", nms=0.3, threshold=threshold).path
+        network = darknet_py.load(*write_model(folder, detector_cfg(nms_kind=kind)))
+        path = export_onnx(network, folder / f"{kind}{threshold}.onnx", nms=0.3, threshold=threshold).path
         jobs.append((path, [to_batch(images, network.graph)[0].contiguous().numpy()]))
         expected.append(Detector.from_network(network, nms=0.3)(images, threshold))
     assert [len(by_image[0]) > 10 for by_image in expected] == [True, False, True, False]
+    return jobs, expected
+
+
+@pytest.mark.parametrize("runtime", [in_onnx_runtime, in_openvino, in_opencv_5])
+def test_nms_for_a_batch_with_many_boxes_or_none(runtime, with_nms, tmp_path):
+    jobs, expected = with_nms
     for ((*_, rows),), by_image in zip(runtime(jobs, tmp_path), expected, strict=True):
         assert (np.diff(rows[:, 2]) <= 0).all()
         for index, found in enumerate(by_image):
             assert unmatched(rows[rows[:, 0] == index, 1:], as_rows(found)) == 0
+
+
+def test_openvino_at_its_default_precision(tmp_path):
+    """That is bfloat16 on a CPU that has it, where a whole number over 256 would be rounded."""
+    classes = 302
+    head = section("yolo", classes=classes, num=1, anchors=[2, 2], nms_kind="greedynms")
+    network = darknet_py.load(*write_model(tmp_path, net(8, 8, 1) + conv(classes + 5, 1, "linear") + head))
+    with torch.no_grad():  # it fires only on a bright pixel, and as the last class
+        weight, bias = network.layers[0].weight.zero_(), network.layers[0].bias.fill_(-20)
+        weight[4], bias[:4], bias[4 + classes] = 40, 0, 20
+    image = np.zeros((7 * 301 + 1, 7 * 429 + 1, 1), np.uint8)
+    image[3 * 301, 5 * 429] = 255  # just where the net's pixel (3, 5) is read
+    path = export_onnx(network, tmp_path / "net.onnx", end_to_end=True).path
+    (detections,) = libraries.openvino().Core().compile_model(path, "CPU")(image).to_tuple()
+    expected = as_rows(Detector.from_network(network)(image))
+    assert expected[:, 0].tolist() == [301] and unmatched(relative_rows(detections, image), expected) == 0
 
 
 @pytest.mark.parametrize("cfg", [detector_cfg(), detector_cfg(nms_kind="greedynms"), TREE_DETECTOR], ids=range(3))
@@ -115,13 +139,19 @@ def test_the_files_interface(model, tmp_path):
     assert metadata == dict(resize="letterbox", dialect="pjreddie", input="48x32x3", threshold="0.25", nms="0.5")  # noqa: C408
 
 
-@pytest.mark.parametrize("runtime", [in_onnx_runtime, in_openvino, in_opencv_5])
-def test_smaller_weights_give_nearly_the_same(runtime, tmp_path):
+@pytest.fixture(scope="module")
+def smaller(tmp_path_factory):
+    """A classifier's FP16 and int8 files with an image, and its probabilities in FP32."""
+    folder, images = tmp_path_factory.mktemp("smaller"), [noise(seed=seed) for seed in range(5)]
     cfg = net() + conv(8) + section("maxpool", size=2, stride=2) + conv(5, 1, "linear") + section("avgpool")
-    network, images = darknet_py.load(*write_model(tmp_path, cfg)), [noise(seed=seed) for seed in range(5)]
-    half = export_onnx(network, tmp_path / "half.onnx", end_to_end=True, precision="fp16")
-    int8 = export_onnx(network, tmp_path / "int8.onnx", end_to_end=True, calibration=images)
-    expected = Classifier.from_network(network)(images[0]).probabilities
-    results = runtime([(each.path, images[:1]) for each in (half, int8)], tmp_path)
-    for ((_, probabilities),), tolerance in zip(results, (1e-3, 2e-2), strict=True):
+    network = darknet_py.load(*write_model(folder, cfg))
+    half = export_onnx(network, folder / "half.onnx", end_to_end=True, precision="fp16")
+    int8 = export_onnx(network, folder / "int8.onnx", end_to_end=True, calibration=images)
+    return [(each.path, images[:1]) for each in (half, int8)], Classifier.from_network(network)(images[0]).probabilities
+
+
+@pytest.mark.parametrize("runtime", [in_onnx_runtime, in_openvino, in_opencv_5])
+def test_smaller_weights_give_nearly_the_same(runtime, smaller, tmp_path):
+    jobs, expected = smaller
+    for ((_, probabilities),), tolerance in zip(runtime(jobs, tmp_path), (1e-3, 2e-2), strict=True):
         assert 0 < abs(probabilities - expected).max() < tolerance

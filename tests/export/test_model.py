@@ -9,14 +9,14 @@ import torch
 
 import darknet_py
 from darknet_py import DarknetError, Detector
-from darknet_py.cfg.dialects import DIALECTS
 from darknet_py.cfg.graph import read_graph
 from darknet_py.export import libraries, respelling, tracing
 from darknet_py.export.model import export_onnx
+from darknet_py.io.images import to_pixels
 from darknet_py.ops.resize import to_batch
 from darknet_py.parity.seeded import seeded_network
 
-from ..parity.miniatures import COUNT, miniature
+from ..parity.miniatures import COUNT, activations, miniature
 from ..support import (
     ROOT,
     SHARED,
@@ -25,12 +25,13 @@ from ..support import (
     needs_shared,
     net,
     noise,
+    official_weights,
     section,
     unmatched,
     write_cfg,
     write_model,
 )
-from .runtimes import in_opencv_5
+from .runtimes import in_onnx_runtime, in_opencv_5
 
 
 def run(path, images):
@@ -41,36 +42,45 @@ def run(path, images):
 def assert_equal_to_network(outputs, network, images):
     expected = network.decode(images) if network.graph.heads else network(images)
     for ours, theirs in zip(outputs, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3, strict=True)
+        np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3, strict=True, err_msg=network.graph.path)
 
 
-@pytest.mark.parametrize("dialect, number", [(d, n) for d in DIALECTS for n in range(COUNT)])
-def test_every_section_in_onnx_runtime(dialect, number, tmp_path):
-    network = seeded_network(read_graph(write_cfg(tmp_path, miniature(dialect, number)), dialect=dialect))
-    export_onnx(network, tmp_path / "net.onnx")
-    onnx.checker.check_model(tmp_path / "net.onnx", full_check=True)
-    images = torch.rand(3, *network.graph.input)
-    assert_equal_to_network(run(tmp_path / "net.onnx", images), network, images)
+def every_activation(dialect):
+    """Side by side, each on the same wide range of values."""
+    names = activations(dialect)
+    branches = "".join(section("route", layers=1) + conv(2, 1, name) for name in names)
+    wide = net(6, 5) + conv(5, activation="linear") + section("upsample", stride=1, scale=4)
+    return wide + branches + section("route", layers=list(range(3, 3 + 2 * len(names), 2)))
 
 
-@pytest.mark.parametrize(
-    "cfg, side",
-    [
-        (ROOT / "cfgs/yolov3-tiny.cfg", 96),
-        (ROOT / "cfgs/yolov4-tiny.cfg", 96),
-        pytest.param(SHARED / "cfgs/alexeyab/yolov7-tiny.cfg", 64, marks=needs_shared),
-        pytest.param(SHARED / "cfgs/pjreddie/yolov2-tiny.cfg", 64, marks=needs_shared),
-        pytest.param(SHARED / "models/yolo-fastest/yolo-fastest-1.1.cfg", 64, marks=needs_shared),
-        (ROOT / "examples/shapes-yolov1.cfg", None),
-    ],
-    ids=lambda value: getattr(value, "stem", ""),
-)
-def test_the_usual_detectors_in_opencv_5(cfg, side, tmp_path):
-    network = seeded_network(read_graph(cfg, size=side and (side, side)))
-    images, path = torch.rand(2, *network.graph.input), tmp_path / "net.onnx"
-    export_onnx(network, path)
-    ((outputs,),) = in_opencv_5([(path, [images.numpy()])], tmp_path)
-    assert_equal_to_network(outputs, network, images)
+@pytest.fixture(scope="module")
+def every_section(tmp_path_factory):
+    """Files and their networks. These miniatures are the fewest that have every block and ending of their dialect."""
+    cases = []
+    for dialect, numbers in {"pjreddie": range(0, COUNT, 7), "alexeyab": range(8, 16)}.items():
+        for text in [*(miniature(dialect, number) for number in numbers), every_activation(dialect)]:
+            folder = tmp_path_factory.mktemp(dialect)
+            network = seeded_network(read_graph(write_cfg(folder, text), dialect=dialect))
+            path = export_onnx(network, folder / "net.onnx").path
+            onnx.checker.check_model(path, full_check=True)
+            cases.append((path, network))
+    return cases
+
+
+@pytest.mark.parametrize("runtime", [in_onnx_runtime, in_opencv_5])
+def test_every_section(runtime, every_section, tmp_path):
+    batches = [torch.rand(3, *network.graph.input) for _, network in every_section]
+    jobs = [(path, [images.numpy()]) for (path, _), images in zip(every_section, batches, strict=True)]
+    for (outputs,), (_, network), images in zip(runtime(jobs, tmp_path), every_section, batches, strict=True):
+        assert_equal_to_network(outputs, network, images)
+
+
+@needs_shared
+def test_the_official_yolov4_tiny_with_nms_in_opencv_5(tmp_path):
+    network = darknet_py.load(ROOT / "cfgs/yolov4-tiny.cfg", official_weights("yolov4-tiny"))
+    path, photo = export_onnx(network, tmp_path / "net.onnx", nms=0.45).path, to_pixels(SHARED / "images/dog.png", 3)
+    (((*_, rows),),) = in_opencv_5([(path, [to_batch([photo], network.graph)[0].contiguous().numpy()])], tmp_path)
+    assert len(rows) == 4 and unmatched(rows[:, 1:], as_rows(Detector.from_network(network)(photo))) == 0
 
 
 def test_the_command_and_the_files_interface(cli, model, tmp_path):

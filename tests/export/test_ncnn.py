@@ -1,6 +1,7 @@
 """The manual's recipe for ncnn."""
 
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,14 +14,15 @@ from darknet_py.cfg.graph import read_graph
 from darknet_py.export.model import export_onnx
 from darknet_py.parity.seeded import seeded_network
 
-from ..support import ROOT
+from ..support import ROOT, write_cfg
 
 
 def test_through_pnnx(tmp_path):
     ncnn = pytest.importorskip("ncnn")
     if not importlib.util.find_spec("pnnx"):
         pytest.skip("needs pnnx")
-    network, images = seeded_network(read_graph(ROOT / "cfgs/yolov4-tiny.cfg", size=(96, 64))), torch.rand(1, 3, 64, 96)
+    narrow = re.sub(r"filters=(64|128|256|512)\b", "filters=16", (ROOT / "cfgs/yolov4-tiny.cfg").read_text())
+    network, images = seeded_network(read_graph(write_cfg(tmp_path, narrow), size=(96, 64))), torch.rand(1, 3, 64, 96)
     export_onnx(network, tmp_path / "net.onnx")
     command = [Path(sys.executable).with_name("pnnx"), "net.onnx", "inputshape=[1,3,64,96]", "fp16=0"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)

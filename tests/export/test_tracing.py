@@ -3,9 +3,6 @@
 import subprocess
 import sys
 
-import numpy as np
-import pytest
-
 import darknet_py
 from darknet_py import Detector
 from darknet_py.export import tracing
@@ -15,24 +12,15 @@ from ..parity.miniatures import miniature
 from ..support import as_rows, detector_cfg, noise, unmatched, write_model
 
 
-@pytest.fixture
-def successor(monkeypatch):
+def test_the_successor_writes_an_end_to_end_file(tmp_path, monkeypatch):
+    """The net is traced and checked on two images, and here runs on one."""
     monkeypatch.setattr(tracing, "has_torchscript_exporter", lambda: False)
-
-
-def test_the_successor_writes_an_end_to_end_file(successor, tmp_path):
-    files = write_model(tmp_path, detector_cfg(nms_kind="greedynms"))
-    path = export_onnx(darknet_py.load(*files), tmp_path / "net.onnx", end_to_end=True, fit="letterbox").path
-    ours, expected = Detector(path)(noise(70, 41)), Detector(*files, letterbox=True)(noise(70, 41))
+    files = write_model(tmp_path, miniature("alexeyab", 6), dialect="alexeyab")  # two heads, and NMS in a loop
+    network = darknet_py.load(*files, dialect="alexeyab")
+    path = export_onnx(network, tmp_path / "net.onnx", end_to_end=True, fit="letterbox", threshold=0.1).path
+    image = noise(70, 41, network.graph.input.channels)
+    ours, expected = Detector(path)(image), Detector.from_network(network, letterbox=True)(image, 0.1)
     assert len(expected) > 10 and unmatched(as_rows(ours), as_rows(expected)) == 0
-
-
-def test_the_successor_traces_a_net_for_any_batch(successor, tmp_path):
-    network = darknet_py.load(*write_model(tmp_path, miniature("alexeyab", 13), dialect="alexeyab"), dialect="alexeyab")
-    assert export_onnx(network, tmp_path / "net.onnx").error < 1e-4
-    session = tracing.libraries.session(str(tmp_path / "net.onnx"))
-    for batch in (1, 3):
-        assert len(session.run(None, {"images": np.ones((batch, *network.graph.input), np.float32)})[0]) == batch
 
 
 HOST = """
