@@ -20,6 +20,7 @@ from ..utils.files import StrPath, decoded, read_lines
 
 _COMMENT = re.compile(r"(?:^|\s)[#;]")  # a path may hold either character
 _LISTS = ("train", "valid", "difficult")
+_COUNTS = ("classes", "top", "saveweights", "savelast")
 # What the two Darknets read when a key is absent.
 _DEFAULTS = {
     "train": ("data/train.txt", "data/train.list"),
@@ -127,7 +128,7 @@ class DataKeys(Spec):
             with suppress(DarknetError):  # a doubt about the lists must not stop a job that reads none
                 base = self.base()
         if base is None:
-            is_same = os.path.samefile if name in _LISTS else filecmp.cmp
+            is_same = os.path.samefile if name in _LISTS else _are_alike
             base = choose_base([written], [self.section.path], is_same=is_same)
         return base or ""
 
@@ -141,6 +142,10 @@ class DataKeys(Spec):
             if train and os.path.samefile(found, train):  # valid/list.txt must not turn into the training list
                 return None
         return found
+
+
+def _are_alike(first: str, second: str) -> bool:
+    return os.path.samefile(first, second) or filecmp.cmp(first, second)
 
 
 def _is_on_another_machine(folder: str) -> bool:
@@ -162,5 +167,11 @@ def read_data_section(path: StrPath) -> Section:
             oddities += section.add(name.lower() + equals + value if equals else code, number)  # Valid= is valid=
     if oddities and not section.options:
         raise DarknetError(f"{path}: there are no key=value lines, so this is not a .data file. Check the arguments.")
+    for name in _COUNTS:
+        try:
+            positive(option.value if (option := section.options.get(name)) else "1")
+        except ValueError:  # no job needs these
+            oddities.append(f"{section.place(name)}: {name} is ignored. Write a whole number from 1, or no such line.")
+            del section.options[name]
     warn_of([*oddities, *DataKeys.unknown_keys(section)])
     return section

@@ -15,7 +15,7 @@ from ..errors import DarknetError, counted, warn
 from ..io.lists import ImageList, read_list, shown, why_missing
 from ..utils.arrays import Floats
 from .faults import Fault, Faults, OnFaults
-from .labels import Row, StrayClass, find_label, label_candidates, read_labels
+from .labels import Row, Splitter, StrayClass, find_label, label_candidates, read_labels
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def with_labels(
     classes: int | None,
     dialect: Dialect,
     faults: Faults,
-    parse: Callable[[list[str]], list[Row]] | None = None,
+    split: Splitter | None = None,
 ) -> Dataset:
     """Read each image's label file. An image without one has no objects, as in Darknet."""
     labels = [find_label(image, dialect.labels_beside_first) for image in images]
@@ -99,7 +99,7 @@ def with_labels(
 
     def read(label: str) -> list[Row]:
         try:
-            return read_labels(label, classes, lambda fault: found.setdefault(label, []).append(fault), parse)
+            return read_labels(label, classes, lambda fault: found.setdefault(label, []).append(fault), split)
         except DarknetError as error:
             found[label] = [Fault(str(error), "")]
             return []
@@ -128,15 +128,19 @@ def without_sizeless(dataset: Dataset, files: Sequence[str | None]) -> Dataset:
 def _judge(by_file: dict[str, list[Fault]], files: int, dataset: Dataset, classes: int | None, faults: Faults) -> None:
     found = [fault for each in by_file.values() for fault in each]
     strays: list[Fault] = [fault for fault in found if isinstance(fault, StrayClass)]
-    stray_ids = {fault.class_id for fault in found if isinstance(fault, StrayClass)}
+    stray_ids = [fault.class_id for fault in found if isinstance(fault, StrayClass)]
     # With many classes, counting from 1 spoils every box but shows only in the few of the last class.
-    if stray_ids == {classes} and not (dataset.rows[:, 0] == 0).any():
+    if classes and 2 * stray_ids.count(classes) > len(strays) and not (dataset.rows[:, 0] == 0).any():
         reason = f"its labels have class {classes} but no class 0, so they seem to count from 1. Subtract 1 from each."
         faults.refuse(strays, reason)
         faults.isolated += [fault for fault in found if not isinstance(fault, StrayClass)]
-    else:
-        advice = faults.subset_advice if 2 * len(strays) > len(found) else ""
-        faults.add(found, len(by_file), files, "label files have faults", advice)
+        return
+    advice = ""
+    if 2 * len(strays) > len(found):
+        used = sorted({*stray_ids, *np.unique(dataset.rows[:, 0]).astype(int).tolist()})
+        advice = f" The labels use {counted(len(used), 'class', 'classes')}, from {used[0]} to {used[-1]}."
+        advice += faults.class_advice
+    faults.add(found, len(by_file), files, "label files have faults", advice)
 
 
 def _no_labels(source: str, image: str) -> str:

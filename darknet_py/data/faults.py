@@ -36,7 +36,7 @@ class Faults:
 
     source: str
     listed_by: str = "`darknet-py check CFG --data DATA --all` lists them."
-    subset_advice: str = " To use only some of the classes, give --only-classes, as in --only-classes 0,1."
+    class_advice: str = " Use a cfg with enough classes, or choose among them, as in --only-classes 0,2."
     isolated: list[Fault] = field(default_factory=list)
     systematic: list[Fault] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)

@@ -14,8 +14,10 @@ from ..utils.files import read_text
 from .faults import Fault
 
 Row = tuple[float, float, float, float, float]  # class, cx, cy, w, h; the last four in fractions of the image
+Splitter = Callable[[list[str]], list[list[str]]]  # from a line's fields to the five of each of its boxes
 MAX_MEGABYTES = 16
 _FARTHEST = 2  # boxes may reach outside the image, but beyond this the numbers are not fractions
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0*)?")
 _IMAGE_FOLDER = re.compile(r"(?<![^/\\])(images|JPEGImages|raw)(?=[/\\])", re.IGNORECASE)
 
 
@@ -56,37 +58,64 @@ def _refuse(fault: Fault) -> None:
 
 
 def read_labels(
-    path: str,
-    classes: int | None,
-    on_fault: Callable[[Fault], None] = _refuse,
-    parse: Callable[[list[str]], list[Row]] | None = None,
+    path: str, classes: int | None, on_fault: Callable[[Fault], None] = _refuse, split: Splitter | None = None
 ) -> list[Row]:
-    """`parse` turns a line's fields into rows, for files that are not quite in Darknet's form."""
-    rows, parse, limit = [], parse or parse_boxes, classes or MAX_CLASSES
+    """`split` is for files that are not quite in Darknet's form. A flaw in one box costs only that box."""
+    rows, split, limit = [], split or split_boxes, classes or MAX_CLASSES
+
+    def place(number: int, fields: list[str]) -> str:
+        return f"{path}:{number}: {quoted(' '.join(fields))}"
+
     for number, line in enumerate(read_text(path, "label file", MAX_MEGABYTES).split("\n"), 1):
         if not (fields := line.partition("#")[0].split()):
             continue
         try:
-            boxes = parse(fields)
+            boxes = split(fields)
         except ValueError as error:
-            on_fault(Fault(f"{path}:{number}: {quoted(line.strip())}", str(error)))
+            on_fault(Fault(place(number, fields), str(error)))
             continue
-        for row in boxes:
+        for box in boxes:
+            try:
+                row = _parse_box(box)
+            except ValueError as error:
+                on_fault(Fault(place(number, box), str(error)))
+                continue
             if 0 <= row[0] < limit:
                 rows.append(row)
             else:
                 allowed = f"from 0 to {limit - 1}, as classes={limit}" if classes else "from 0"
-                cause = f"has class {row[0]:g}. Classes count {allowed}."
-                on_fault(StrayClass(f"{path}:{number}: {quoted(line.strip())}", cause, int(row[0])))
+                on_fault(StrayClass(place(number, box), f"has class {row[0]:g}. Classes count {allowed}.", int(row[0])))
     return rows
 
 
-def parse_boxes(fields: list[str]) -> list[Row]:
-    """The boxes on one line. A ValueError's text says what is wrong with it."""
+def split_boxes(fields: list[str]) -> list[list[str]]:
+    """A line may have several boxes, as in Darknet, and decimal commas or commas between the numbers."""
+    text = " ".join(fields)
+    if len(fields) == 5 and "," not in text and ";" not in text:
+        return [fields]
+    text = text.replace(";", " ")
+    has_decimal_commas = "." not in text and not re.search(r",(?![0-9])", text) and " " in text
+    fields = text.replace(",", "." if has_decimal_commas else " ").split()
+    if not fields or len(fields) % 5 or not all(_is_class_like(field, fields[0]) for field in fields[5::5]):
+        polygon = " It looks like a polygon: `darknet-py new --dataset data.yaml` makes boxes of them."
+        advice = polygon if len(fields) > 6 and len(fields) % 2 else ""
+        raise ValueError(
+            f"has {counted(len(fields), 'field')}. Write class, centre x, centre y, width, height.{advice}"
+        )
+    return [fields[start : start + 5] for start in range(0, len(fields), 5)]
+
+
+def _is_class_like(field: str, first: str) -> bool:
+    """A whole number, spelt as the line's first class is. A polygon's corner at 1.0 is not."""
+    return bool(_WHOLE_NUMBER.fullmatch(field)) and ("." in field) == ("." in first)
+
+
+def _parse_box(fields: list[str]) -> Row:
+    """A ValueError's text says what is wrong with it."""
     try:
         class_id, x, y, width, height = map(float, fields)
     except ValueError:
-        return [row for box in _untangled(fields) for row in parse_boxes(box)]
+        raise ValueError("is not five numbers. Write the class as its number, from 0.") from None
     width, height = abs(width), abs(height)  # a box that was dragged backwards is the same box
     if not (abs(x) <= _FARTHEST and abs(y) <= _FARTHEST and width <= _FARTHEST and height <= _FARTHEST):
         if not math.isfinite(x + y + width + height):
@@ -94,23 +123,4 @@ def parse_boxes(fields: list[str]) -> list[Row]:
         raise ValueError("is not in fractions of the image. Divide pixels by the image's width and height.")
     if not class_id.is_integer():
         raise ValueError("does not start with a whole number. Write the class first, counting from 0.")
-    return [(class_id, x, y, width, height)]
-
-
-def _untangled(fields: list[str]) -> list[list[str]]:
-    """Five numbers for each box, from a line that has several boxes, decimal commas, or commas between the numbers."""
-    text = " ".join(fields).replace(";", " ")
-    has_decimal_commas = "." not in text and not re.search(r",(?![0-9])", text) and " " in text
-    fields = text.replace(",", "." if has_decimal_commas else " ").split()
-    # As in Darknet, a line may hold several boxes. Each starts with a whole number, which tells them from a polygon.
-    if not fields or len(fields) % 5 or not all(field.isdecimal() for field in fields[5::5]):
-        polygon = " It looks like a polygon: `darknet-py new --dataset data.yaml` makes boxes of them."
-        advice = polygon if len(fields) > 6 and len(fields) % 2 else ""
-        raise ValueError(
-            f"has {counted(len(fields), 'field')}. Write class, centre x, centre y, width, height.{advice}"
-        )
-    try:
-        list(map(float, fields))
-    except ValueError:
-        raise ValueError("is not five numbers. Write the class as its number, from 0.") from None
-    return [fields[start : start + 5] for start in range(0, len(fields), 5)]
+    return class_id, x, y, width, height

@@ -94,6 +94,7 @@ def _file_beside(classes: int, cfg: Path, weights: Path) -> Path | None:
                 warn(f"{path}: not used, as it does not have {classes} lines, one for each class of {cfg}.")
     namesakes = [path for path in fitting if path.stem in (weights.stem, cfg.stem)]
     related = [path for path in fitting if _is_named_like(path, cfg, weights)]
+    related = related or list(filter(_is_of_a_project_without_cfg, fitting))
     candidates = namesakes[:1] or related or list(fitting)
     if len({fitting[path] for path in candidates}) > 1:
         warn(f"{', '.join(map(str, candidates))}: each could name the classes, so none is used. {_HOW_TO_CHOOSE}")
@@ -101,6 +102,11 @@ def _file_beside(classes: int, cfg: Path, weights: Path) -> Path | None:
     if candidates and not related and fitting[candidates[0]] not in USUAL_NAMES.values():
         warn(f"{candidates[0]} names the classes, only because it lies beside the model and fits. {_HOW_TO_CHOOSE}")
     return next(iter(candidates), None)
+
+
+def _is_of_a_project_without_cfg(names: Path) -> bool:
+    """obj.names beside obj.data is no stray file. Beside obj.cfg too, it is for that net rather than for this one."""
+    return names.with_suffix(".data").exists() and not names.with_suffix(".cfg").exists()
 
 
 def _is_named_like(names: Path, *model: Path) -> bool:

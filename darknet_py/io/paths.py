@@ -12,7 +12,9 @@ from ..errors import DarknetError, quoted
 _SAMPLE = 200  # this many of a list's lines show which folder it is meant for
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # valSet2017 is "val" and "Set"
 _SPLIT_WORD = re.compile(
-    r"(?:(?P<train>train|training|trainval)|(?P<valid>val|valid|validation|validate|eval|minival)|(?P<test>test|testing))"
+    r"(?:(?P<train>train|training|trainval)"
+    r"|(?P<valid>val|valid|validation|validate|eval|evaluation|minival|holdout)"
+    r"|(?P<test>test|testing))"
     r"(?:set|data|dataset|images?|imgs?)?"
 )
 

@@ -14,8 +14,9 @@ def read_yaml(path: StrPath) -> dict[str, Any]:
     """Every value stays text: YAML's own rules would turn the classes `no` and `010` into False and 8."""
     import yaml
 
+    text = read_text(path, "data.yaml", MAX_MEGABYTES).replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
-        content = yaml.load(read_text(path, "data.yaml", MAX_MEGABYTES), yaml.BaseLoader)
+        content = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         problem = getattr(error, "problem", None) or "it cannot be parsed"

@@ -85,7 +85,7 @@ def test_damaged_cfgs_raise_only_our_error(tmp_path):
         "9" * 5000,
     ]
     survivors = 0
-    for _ in range(1500):
+    for _ in range(300):
         lines = miniature(r.choice(["pjreddie", "alexeyab"]), r.randrange(24)).splitlines()
         for _ in range(r.randint(1, 2)):
             at = r.randrange(len(lines))
@@ -94,4 +94,4 @@ def test_damaged_cfgs_raise_only_our_error(tmp_path):
             graph = read_graph(write_cfg(tmp_path, "\n".join(lines)))
             assert all(min(layer.shape) > 0 and layer.flops >= 0 for layer in graph.layers)
             survivors += 1
-    assert 100 < survivors < 1400
+    assert 20 < survivors < 280

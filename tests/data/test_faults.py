@@ -13,7 +13,7 @@ from darknet_py.cfg.graph import read_graph
 from darknet_py.data.datafile import read_data_file
 from darknet_py.data.dataset import read_dataset
 from darknet_py.data.faults import is_isolated, skipping_unreadable
-from darknet_py.data.labels import parse_boxes
+from darknet_py.data.labels import read_labels, split_boxes
 
 from ..detector_project import COMMANDS, IMAGES, LABEL, replace_in, write
 
@@ -48,12 +48,21 @@ def test_any_boxes_survive_any_of_those_spellings():
         rows = [(r.randrange(9), *(round(r.random(), 3) for _ in range(4))) for _ in range(r.randint(1, 3))]
         between, point = r.choice([(" ", "."), (",", "."), (", ", "."), (";", "."), (" ", ","), (";", ",")])
         line = between.join(str(value).replace(".", point) for row in rows for value in row)
-        assert parse_boxes(line.split()) == rows, line
+        assert [tuple(map(float, box)) for box in split_boxes(line.split())] == rows, line
 
 
 def test_a_polygon_is_not_taken_for_three_boxes():
     with pytest.raises(ValueError, match="polygon"):
-        parse_boxes(["0", *["0.5"] * 14])
+        split_boxes(["0", *["1.0"] * 14])
+
+
+@pytest.mark.parametrize("point", ["", ".0"])
+def test_a_flawed_box_does_not_cost_the_others_on_its_line(point, tmp_path):
+    boxes = ["1_ .5 .5 .25 .25", "-1_ .5 .5 .1 .1", "0_ .5 .5 inf .1", "0_ .25 .25 .5 .5"]
+    write({tmp_path / "a.txt": " ".join(boxes).replace("_", point)})
+    faults = []
+    assert read_labels(tmp_path / "a.txt", 2, faults.append) == [(1, 0.5, 0.5, 0.25, 0.25), (0, 0.25, 0.25, 0.5, 0.5)]
+    assert [fault.cause[:12] for fault in faults] == ["has class -1", "has inf or n"]
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -67,9 +76,10 @@ def test_isolated_faults_are_left_out_and_named(job, project, cli):
     "files, cause",
     [
         (dict.fromkeys(LABELS, "1 .5 .5 .1 .1") | {LABELS[3]: "2 .5 .5 .1 .1"}, "count from 1"),
+        (dict.fromkeys(LABELS, "2 .5 .5 .1 .1") | {LABELS[3]: "9 .5 .5 .1 .1"}, "count from 1"),
         (dict.fromkeys(LABELS, "0 120 80 30 30"), "Divide pixels"),
         (dict.fromkeys(LABELS, "0 .1 .1 .2 .1 .2 .2"), "polygon"),
-        (dict.fromkeys(LABELS, LABEL + "2 .5 .5 .1 .1"), "too many to leave out"),
+        (dict.fromkeys(LABELS, LABEL + "2 .5 .5 .1 .1"), "use 3 classes, from 0 to 2"),
         (dict.fromkeys(LABELS, "") | {LABELS[0]: "0 120 80 30 30"}, "Divide pixels"),
         ({"list.txt": "\n".join([*IMAGES, *(f"images/{n}.png" for n in range(4))])}, "4 of 8 images are missing"),
     ],
@@ -127,6 +137,8 @@ def test_images_that_fail_later_follow_the_same_policy():
     "files, cause",
     [
         ({"obj.data": "classes=9\ntrain=list.txt\nnames=obj.names"}, "classes=9, but net.cfg has 2 classes"),
+        ({"obj.data": "classes=0\ntop=x\ntrain=list.txt"}, "classes is ignored"),
+        ({"obj.data": "train=list.txt\nnames=images"}, "images: cannot be read"),
         ({"obj.names": "cat\ndog\nemu"}, "3 names, but"),
         ({"obj.names": "cat"}, "1 name, but"),
         ({"obj.names": "cat\ncafé".encode("cp1252")}, "obj.names:2: "),

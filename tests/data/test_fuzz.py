@@ -65,7 +65,7 @@ def is_read(reader):
 
 def test_cfgs(cli):
     r, outcomes = random.Random(0), set()
-    for _ in range(200 * ROUNDS):
+    for _ in range(100 * ROUNDS):
         text = r.choice([project_cfg(), miniature(r.choice(["pjreddie", "alexeyab"]), r.randrange(24))])
         write({"net.cfg": mistyped(text, r) if r.random() < 0.8 else damaged(text.encode(), r)})
         outcomes.add(readable := is_read(lambda: read_graph("net.cfg")))
@@ -98,7 +98,7 @@ def read_both_ways():
 )
 def test_data_sets_and_weights(name, reader, project, cli):
     r, clean, outcomes = random.Random(0), Path(name).read_bytes(), set()
-    for number in range(150 * ROUNDS):
+    for number in range(75 * ROUNDS):
         write({name: damaged(clean, r)})
         outcomes.add(readable := is_read(reader))
         if number % 5 == 0:

@@ -6,11 +6,12 @@ import struct
 import subprocess
 import sys
 import zlib
+from itertools import cycle
 
 import pytest
 from PIL import Image
 
-from ..detector_project import COMMANDS, write
+from ..detector_project import COMMANDS, IMAGES, write
 from ..support import ROOT, conv, net, section, yolo
 
 # It first imports what it needs, so the cap is on the work alone.
@@ -46,13 +47,12 @@ def gigapixel_png():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is set in Linux's way")
 def test_absurd_sizes_under_a_memory_cap(project, monkeypatch):
-    jobs = []
+    jobs, others = [], cycle(words for name, words in COMMANDS.items() if name != "check")
     for name, (text, limit) in CFGS.items():
         write({f"{name}.cfg": text})
-        jobs += [
-            ([str(word).replace("net.cfg", f"{name}.cfg") for word in words], limit) for words in COMMANDS.values()
-        ]
-    write({"images/b.png": gigapixel_png()})
+        commands = [COMMANDS["check"], next(others)]  # `check` has its own reader, and the others share one
+        jobs += [([str(word).replace("net.cfg", f"{name}.cfg") for word in words], limit) for words in commands]
+    write(dict.fromkeys(IMAGES, gigapixel_png()))
     jobs += [(list(map(str, words)), "limit of 178956970 pixels") for words in COMMANDS.values()]
     write({"huge.data": "train=huge.txt", "huge.txt": "huge/a.png", "huge/a.png": "", "huge/a.txt": "0 " * 10**7})
     jobs.append((["train", "huge.data", "net.cfg"], "at most 16 MB"))

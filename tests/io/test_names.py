@@ -31,6 +31,14 @@ def test_the_file_that_fits(choose):
     assert choose(2, "pets")[0] == ("x", "y")
 
 
+def test_a_projects_file_needs_no_warning(choose, tmp_path, recwarn):
+    (tmp_path / "obj.data").touch()
+    assert choose(2, obj="cat\ndog", stray="x\ny")[0] == ("cat", "dog") and not recwarn
+    (tmp_path / "obj.cfg").touch()
+    with pytest.warns(DarknetWarning, match="none is used"):
+        assert choose(2)[0] == ("0", "1")
+
+
 def test_another_models_file_is_passed_over(choose, tmp_path):
     (tmp_path / "shapes.weights").touch()
     assert choose(2, shapes="circle\nsquare")[0] == ("0", "1")
@@ -60,7 +68,7 @@ def test_flawed_files_still_name_each_class(content, names, message, choose):
         assert choose(2, "a", a=content)[0] == tuple(names)
 
 
-@pytest.mark.parametrize("names", ["[no, '010', 2]", "\n  - no\n  - 010\n  - 2", "\n  1: 010\n  0: no\n  2:"])
+@pytest.mark.parametrize("names", ["[no,\xa0'010', 2]", "\n  - no\n  - 010\n  - 2", "\n  1: 010\n  0: no\n  2:"])
 def test_a_data_yaml_gives_its_names(names, tmp_path):
-    (tmp_path / "data.yaml").write_text(f"train: images\nnames: {names}")
+    (tmp_path / "data.yaml").write_text(f"train: images\nnames: {names}", encoding="utf-8")
     assert read_names(tmp_path / "data.yaml") == ("no", "010", "2")

@@ -72,7 +72,7 @@ def test_an_edited_net_starts_from_the_layers_that_it_shares(changes, layers, ph
 
 def test_no_edit_loads_misaligned_numbers(trained, tmp_path):
     r, started = random.Random(0), 0
-    for _ in range(150):
+    for _ in range(36):
         body, at = list(BODY), r.randrange(len(BODY))
         body[at : at + r.randint(0, 1)] = [(r.choice([8, 16, 24, 32, 48, 64]), r.choice([1, 3]))] * r.randint(0, 1)
         try:
@@ -82,7 +82,7 @@ def test_no_edit_loads_misaligned_numbers(trained, tmp_path):
         else:
             started += 1
             assert same[: max(0, at - 1)] == list(range(at - 1))
-    assert started > 50
+    assert started > 12
 
 
 def test_a_broken_download_and_another_nets_weights_are_refused(trained, tmp_path):

@@ -1,6 +1,7 @@
 """The classes of a new project: those that the data set declares or uses, or the user's choice among them."""
 
 import os
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from ...errors import DarknetError, did_you_mean, quoted
@@ -39,6 +40,7 @@ def exported_classes(source: str, declared: Sequence[str], used: Collection[str]
 
 def chosen_by_name(given: Sequence[str], classes: Sequence[str], is_ordered: bool) -> Sequence[str]:
     """For each of the `given` names, the data set's class that it stands for. Other classes are left out."""
+    given = [unicodedata.normalize("NFC", name) for name in given]  # as the data set's are
     unknown = [name for name in given if name not in classes]
     if len(unknown) == len(given) == len(classes) and is_ordered:  # all are renamed
         return classes

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import DarknetError, warn
-from ...io.inputs import images_among
+from ...io.inputs import IMAGE_SUFFIXES, images_among
 from ...io.lists import read_list, shown
 from ...io.names import read_names
 from ...io.paths import locate, plain_path, split_named
@@ -15,7 +15,7 @@ from ...io.yaml_files import read_yaml
 from ..datafile import read_data_file
 from ..dataset import existing_images
 from ..faults import Faults
-from ..labels import Row, parse_boxes
+from ..labels import split_boxes
 from .source import Source, files_below
 from .splits import strongest
 
@@ -23,8 +23,8 @@ from .splits import strongest
 def read_data_yaml(path: str) -> Source:
     """Ultralytics' and Roboflow's form. Its `download` script is never run."""
     content = read_yaml(path)
-    parse = _without_keypoints if "kpt_shape" in content else _boxes_or_polygon
-    source = Source(Faults(path), names=list(read_names(path)), parse=parse)
+    splitter = _without_keypoints if "kpt_shape" in content else _boxes_or_polygon
+    source = Source(Faults(path), names=list(read_names(path)), splitter=splitter)
     # CVAT names the keys after a project's subsets, as in `Validation:`.
     places = [(split, written) for key in content if (split := split_named(key)) for written in _texts(content[key])]
     for split, written in places:
@@ -57,6 +57,8 @@ def read_darknet_data(path: str) -> Source:
 def _add(source: Source, split: str, place: str, base: str) -> None:
     if os.path.isdir(place):
         images = images_among(files_below(place), place)
+    elif place.lower().endswith(IMAGE_SUFFIXES):
+        images = [place]
     else:
         listed = read_list(place, base)
         images = existing_images(listed, source.faults) if listed.entries else []
@@ -79,17 +81,17 @@ def _locate_in_yaml(written: str, content: dict[str, Any], path: str) -> str | N
     return beside or as_written or relocate_file(os.path.join(root, entry), path)
 
 
-def _boxes_or_polygon(fields: list[str]) -> list[Row]:
+def _boxes_or_polygon(fields: list[str]) -> list[list[str]]:
     """Segmentation and oriented boxes are a class and then x, y for each corner."""
     if len(fields) < 7 or len(fields) % 2 == 0:
-        return parse_boxes(fields)
+        return split_boxes(fields)
     try:
         xs, ys = list(map(float, fields[1::2])), list(map(float, fields[2::2]))
     except ValueError:
         raise ValueError("is not all numbers. Write the class's number, then x and y for each corner.") from None
     x, y, width, height = (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys)
-    return parse_boxes([fields[0], *map(str, (x, y, width, height))])
+    return [[fields[0], *map(str, (x, y, width, height))]]
 
 
-def _without_keypoints(fields: list[str]) -> list[Row]:
-    return parse_boxes(fields[:5])
+def _without_keypoints(fields: list[str]) -> list[list[str]]:
+    return split_boxes(fields[:5])

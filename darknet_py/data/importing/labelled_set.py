@@ -69,16 +69,15 @@ def _use_for_validation(source: Source, other: Source) -> None:
 
 def _from_text_files(source: Source, given: tuple[str, ...], dialect: Dialect) -> LabelledSet:
     """Such labels hold numbers, so --classes names them in order, unless it picks some of the declared names."""
-    declared, is_darknets = source.names, source.parse is None
+    declared, is_darknets = source.names, source.splitter is None
     is_choice = bool(given) and (set(given) < set(declared) or (set(given) == set(declared) and not is_darknets))
     known = declared if is_choice or not given else given
     splits = {}
     for split, images in settle_splits(source.faults.source, source.splits, find_label).items():
-        faults = replace(
-            source.faults, source=f"{source.faults.source} ({split})", subset_advice=""
-        )  # shares its lists
+        name, advice = f"{source.faults.source} ({split})", " Name them all with --classes."
+        faults = replace(source.faults, source=name, class_advice=advice)  # it shares the lists of faults
         # Ultralytics looks in labels/ first, as pjreddie's Darknet does.
-        splits[split] = with_labels(images, len(known), dialect if is_darknets else PJREDDIE, faults, source.parse)
+        splits[split] = with_labels(images, len(known), dialect if is_darknets else PJREDDIE, faults, source.splitter)
     if is_choice:
         chosen = [declared.index(name) for name in dict.fromkeys(given)]
         return LabelledSet(tuple(dict.fromkeys(given)), {s: each.with_only(chosen) for s, each in splits.items()}, True)

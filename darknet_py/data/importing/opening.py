@@ -18,7 +18,7 @@ from .descriptions import read_darknet_data, read_data_yaml
 from .exports import annotation_files_among, other_splits_of, read_export
 from .formats.base import Box
 from .source import Source, files_below, image_files_below
-from .splits import splits_by_lists, splits_by_path
+from .splits import completed_by_path, splits_by_lists, splits_by_path
 
 # As labelling tools write them.
 _NAMES_FILE = re.compile(r".*\.names|classes\.txt|_darknet\.labels|data\.ya?ml", re.IGNORECASE)
@@ -61,8 +61,7 @@ def _open_annotation_file(path: str, pictures: str | None) -> Source:
     files = [file, *filter(None, map(formats.read_annotation_file, other_splits_of(path)))]
     roots = [pictures] if pictures else dict.fromkeys(_home_of(os.path.dirname(each.path)) for each in files)
     source = read_export(path, files, [image for root in roots for image in image_files_below(root)])
-    by_folder = splits_by_path(list(source.splits))
-    source.splits = {image: split or by_folder[image] for image, split in source.splits.items()}
+    source.splits = completed_by_path(source.splits)
     return source
 
 
@@ -84,9 +83,8 @@ def _open_folder(folder: str, pictures: str | None, needs_names: bool) -> Source
     if not source:
         source = Source(Faults(folder), dict.fromkeys(images), _names_among(folder, files, needs_names))
     if not any(source.splits.values()):
-        known = list(source.splits)
-        by_folder, by_list = splits_by_path(known), splits_by_lists(files, known)
-        source.splits = {image: split or by_folder[image] for image, split in (by_list or by_folder).items()}
+        source.splits = splits_by_lists(files, list(source.splits)) or source.splits
+    source.splits = completed_by_path(source.splits)
     return source
 
 

@@ -1,12 +1,11 @@
 """What a user's data set holds, before its classes are numbered and its splits are settled."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ...io.inputs import IMAGE_SUFFIXES
 from ..faults import Faults
-from ..labels import Row
+from ..labels import Splitter
 from .formats.base import Box
 
 CONVERTED_SUFFIX = ".dataset"  # of the folder in which `new` keeps converted labels
@@ -17,9 +16,9 @@ class Source:
     faults: Faults
     splits: dict[str, str | None] = field(default_factory=dict)  # each image's absolute path, and its split if known
     names: list[str] = field(default_factory=list)  # the classes in order, if they are declared
-    # An export's boxes by image, in fractions. Without them, each image has a .txt file, which `parse` reads.
+    # An export's boxes by image, in fractions. Without them, each image has a .txt file, with boxes that `splitter` finds.
     boxes: dict[str, list[Box]] | None = None
-    parse: Callable[[list[str]], list[Row]] | None = None  # None for Darknet's own form
+    splitter: Splitter | None = None  # None for Darknet's own form
 
 
 def files_below(folder: str) -> list[str]:

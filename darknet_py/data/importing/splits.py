@@ -32,6 +32,12 @@ def splits_by_path(paths: Sequence[str], with_file_names: bool = False) -> dict[
     return {path: split_of(path if with_file_names else os.path.dirname(path)) for path in paths}
 
 
+def completed_by_path(splits: Mapping[str, str | None]) -> dict[str, str | None]:
+    """An image whose split is not known, such as one without an annotation, takes that of its folder."""
+    by_path = splits_by_path(list(splits))
+    return {image: split or by_path[image] for image, split in splits.items()}
+
+
 def splits_by_lists(files: Sequence[str], images: Sequence[str]) -> dict[str, str | None] | None:
     """By lists such as train.txt and val.txt, or VOC's ImageSets/Main/val.txt. None if there are no such lists."""
     lists = [path for path in files if _list_split(path)]
@@ -95,6 +101,5 @@ def _hold_out(images: list[str]) -> tuple[list[str], list[str]]:
     photo_of = {image: image.partition(".rf.")[0] for image in images}
     photos = sorted(set(photo_of.values()))  # so that the order of an export's entries does not matter
     held = set(random.Random(0).sample(photos, int(_HELD_OUT * len(photos))))
-    return [image for image in images if photo_of[image] not in held], [
-        image for image in images if photo_of[image] in held
-    ]
+    kept = [image for image in images if photo_of[image] not in held]
+    return kept, [image for image in images if photo_of[image] in held]

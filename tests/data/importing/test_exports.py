@@ -206,3 +206,19 @@ def test_a_models_labels_go_straight_into_a_project(new, cli):
     assert cli("detect", "net.cfg", "net.weights", "set/**", "--save-labels")[0] == 0
     assert "fault" not in new("--pictures", "set")
     assert len(labels("valid")) == 2 and all(labels("valid")) and lines("made.names") == ["0", "1"]
+
+
+def test_a_data_yaml_may_list_its_images(new):
+    exports.darknet()
+    images = {split: sorted(map(str, Path(f"set/{split}2017").glob("*.[jp][pn]g"))) for split in BOXES}
+    write({"data.yaml": f"train: {images['train']}\nval: {images['valid']}\nnames: {list(NAMES)}"})
+    new("--dataset", "data.yaml")
+    assert {split: len(labels(split)) for split in BOXES} == {split: len(each) for split, each in BOXES.items()}
+
+
+def test_two_spellings_of_an_accent_are_one_class(new):
+    words = exports.voc()
+    for name, accented in (("t1", "f\xe9lin"), ("v4", "fe\u0301lin")):
+        write({(path := Path(f"set/Annotations/{name}.xml")): path.read_text().replace("cat<", f"{accented}<")})
+    new(*words)
+    assert Path("made.names").read_text(encoding="utf-8").splitlines() == [NAMES[1], "f\xe9lin"]

@@ -1,6 +1,7 @@
 """What every annotation format comes down to: images with named boxes."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -77,7 +78,8 @@ def number(value: Any) -> float:
 
 
 def class_name(value: object) -> str:
-    name = " ".join(str(value).split())
+    """In one spelling, or files from macOS and from Windows would make two classes of one."""
+    name = unicodedata.normalize("NFC", " ".join(str(value).replace("\0", "").split()))
     if not (name and isinstance(value, str | int)):
         raise ValueError(value)
     return name
