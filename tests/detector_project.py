@@ -47,7 +47,14 @@ def project(cli):
 
 
 @pytest.fixture
-def results(cli, project):
+def no_charts(monkeypatch):
+    """Drawing them would take longer than a tiny job does."""
+    monkeypatch.setattr("darknet_py.training.saver.Saver.save_charts", lambda *_, **__: None)
+    monkeypatch.setattr("darknet_py.metrics.detection.DetectorEvaluation.save_plot", lambda *_: None)
+
+
+@pytest.fixture
+def results(cli, project, no_charts):
     """What detect, map, train and the API make of the working directory, without any path in it."""
 
     def run(first_image=IMAGES[0]):

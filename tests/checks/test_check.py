@@ -100,9 +100,9 @@ def test_every_files_errors_at_once(project, cli):
     replace_in("list.txt", "images/c.png", "images/c.jpg")
     status, out, _ = cli(*COMMANDS["check"])
     labels = [str(Path("images", place).absolute()) for place in ("a.txt:1", "a.txt:3", "b.txt")]
-    errors = {"net.cfg:6", "net.weights", "list.txt", "images/d.png", *labels, *(f"obj.data:{n}" for n in (3, 5, 6))}
+    errors = {"net.cfg:6", "net.weights", "list.txt", "images/d.png", *labels, *(f"obj.data:{n}" for n in (3, 6))}
     assert status == 1 and set(found(out)) == errors
-    assert set(found(out, "warning")) == {"obj.data:1", "obj.names", "list.txt:3"}
+    assert set(found(out, "warning")) == {"obj.data:1", "obj.data:5", "obj.names", "list.txt:3"}
 
 
 def test_the_data_is_checked_without_a_cfg(project, cli):

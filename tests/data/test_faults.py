@@ -17,6 +17,7 @@ from darknet_py.data.labels import read_labels, split_boxes
 
 from ..detector_project import COMMANDS, IMAGES, LABEL, replace_in, write
 
+pytestmark = pytest.mark.usefixtures("no_charts")
 LABELS = [name.replace(".png", ".txt") for name in IMAGES]
 JOBS = {
     **{name: COMMANDS[name] for name in ("train", "map", "check")},
@@ -138,7 +139,7 @@ def test_images_that_fail_later_follow_the_same_policy():
     [
         ({"obj.data": "classes=9\ntrain=list.txt\nnames=obj.names"}, "classes=9, but net.cfg has 2 classes"),
         ({"obj.data": "classes=0\ntop=x\ntrain=list.txt"}, "classes is ignored"),
-        ({"obj.data": "train=list.txt\nnames=images"}, "images: cannot be read"),
+        ({"obj.data": "train=list.txt\nnames=images"}, "Is a directory"),
         ({"obj.names": "cat\ndog\nemu"}, "3 names, but"),
         ({"obj.names": "cat"}, "1 name, but"),
         ({"obj.names": "cat\ncafé".encode("cp1252")}, "obj.names:2: "),

@@ -16,7 +16,7 @@ class Source:
     faults: Faults
     splits: dict[str, str | None] = field(default_factory=dict)  # each image's absolute path, and its split if known
     names: list[str] = field(default_factory=list)  # the classes in order, if they are declared
-    # An export's boxes by image, in fractions. Without them, each image has a .txt file, with boxes that `splitter` finds.
+    # An export's boxes by image, in fractions. Without them, each image has a .txt file.
     boxes: dict[str, list[Box]] | None = None
     splitter: Splitter | None = None  # None for Darknet's own form
 

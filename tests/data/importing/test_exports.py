@@ -51,7 +51,7 @@ def snapshot():
 
 
 @pytest.mark.parametrize("export", EXPORTS)
-def test_each_export_gives_the_same_project_and_map(export, new, cli):
+def test_each_export_gives_the_same_project_and_map(export, new, cli, no_charts):
     words = export()
     before = snapshot()
     new(*words)
