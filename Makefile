@@ -4,7 +4,7 @@ VENV ?= .venv
 NPM := $(shell command -v npm)
 RUN := $(VENV)/bin/python -m
 
-.PHONY: setup demo test lint bench figures shapes
+.PHONY: setup demo test lint bench gpu-check gpu-rehearsal figures shapes
 
 setup: $(VENV)/.has-test
 
@@ -37,6 +37,12 @@ bench: $(VENV)/.has-bench
 	$(RUN) benchmarks.video
 	$(RUN) benchmarks.labels
 	$(RUN) benchmarks.training speed
+
+gpu-check: $(VENV)/.has-test $(VENV)/.has-gpu
+	$(RUN) benchmarks.gpu_check $(PARTS)
+
+gpu-rehearsal: $(VENV)/.has-test
+	$(RUN) benchmarks.gpu_check --rehearse --report build/gpu-rehearsal.md
 
 figures: $(VENV)/.has-core
 	$(RUN) docs.figures

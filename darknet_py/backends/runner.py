@@ -161,7 +161,7 @@ class Runner:
                 self._upgrade = Upgrade(upgrade.builder)
                 self._upgrade.look_in_cache()
             else:
-                self._warn(f"{failed.name} failed, so the net goes on in {self._backend.name}", error)
+                self._warn(f"{failed.name} failed, so the net goes on in {self._backend.name} on {self.device}", error)
 
     def _start_again_in_fp32(self) -> None:
         assert isinstance(self.model, Model)

@@ -29,9 +29,10 @@ def choose_backends(model: Model | OnnxFile) -> Choice:
         return Choice([lambda: OnnxFileBackend(model)])
     if model.device == "cpu":
         return Choice([lambda: _eager(model)], _first_available(TritonBuilder(model), OpenVinoBuilder(model)))
-    if model.device.startswith("cuda"):
-        return Choice([lambda: _cuda_graph(model), lambda: _eager(model)], _first_available(TritonBuilder(model)))
     on_cpu = replace(model, device="cpu", precision="fp32")
+    if model.device.startswith("cuda"):
+        at_once: list[Callable[[], Backend]] = [lambda: _cuda_graph(model), lambda: _eager(model)]
+        return Choice([*at_once, lambda: _eager(on_cpu)], _first_available(TritonBuilder(model)))
     return Choice([lambda: _proven_against(_eager(on_cpu), model), lambda: _eager(on_cpu)])
 
 

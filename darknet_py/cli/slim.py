@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--batch", type=count(1), metavar="N", help="in place of the cfg's")
     add("--subdivisions", type=count(1), metavar="N", help="in place of the cfg's")
-    add("--learning-rate", "--learning_rate", type=float, metavar="RATE", help="in place of the cfg's")
+    add("--learning-rate", "--learning_rate", type=float, metavar="RATE", help="default: half of the cfg's")
     add("--seed", type=count(0), default=0, metavar="N", help="for other random draws")
     add("--dialect", choices=DIALECTS, help="which Darknet to follow (default: told from the files)")
     add_device(parser)

@@ -47,12 +47,15 @@ class SlimConfig:
         return usual | {name: value for name, value in given.items() if value is not None}
 
     def schedule_keys(self, graph: Graph, start: int) -> dict[str, object]:
-        """For the iterations after `start`. A long end at a low rate lets batch norm's rolling statistics catch up."""
+        """For the iterations after `start`. A long end at a low rate lets batch norm's rolling statistics catch up.
+
+        The cfg's own rate counts on a long burn-in, and can make a trained net diverge after a short one.
+        """
         iterations = self.iterations(graph)
         return {
-            "learning_rate": graph.training.learning_rate if self.learning_rate is None else self.learning_rate,
+            "learning_rate": graph.training.learning_rate / 2 if self.learning_rate is None else self.learning_rate,
             "max_batches": start + iterations,
-            "burn_in": iterations // 20,
+            "burn_in": iterations // 10,
             "policy": "steps",
             "steps": f"{start + round(0.6 * iterations)},{start + round(0.85 * iterations)}",
             "scales": ".2,.1",

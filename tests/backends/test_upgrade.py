@@ -149,7 +149,7 @@ def test_one_that_fails_in_use_hands_back_to_torch(model, builds):
     detector = warm(model)
     expected = detector(noise())
     detector.runner.run(lambda backend: setattr(backend, "forward", raising(RuntimeError("out of luck"))))
-    with pytest.warns(DarknetWarning, match="stand-in failed, so the net goes on in torch: out of luck") as caught:
+    with pytest.warns(DarknetWarning, match="stand-in failed, so .* in torch on cpu: out of luck") as caught:
         assert same(detector(noise()), expected) and same(detector(noise()), expected)
     assert len(caught) == 1
 
