@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...errors import DarknetError, counted, quoted, warn
+from ...io.inputs import IMAGE_SUFFIXES
 from ...io.paths import split_named
 from ..faults import Fault, Faults
-from .finding import ImageFinder, stem_of
+from .finding import ImageFinder, as_written, stem_of
 from .formats import read_annotation_file
 from .formats.base import AnnotatedImage, AnnotationFile, Box
 from .pixels import in_fractions
@@ -63,7 +64,7 @@ def read_export(source: str, files: Sequence[AnnotationFile], images: Sequence[s
     """Pair each annotation with one of the `images`. Of several files, the first is the one that the user named."""
     boxes: dict[str, list[Box]] = {}
     result = Source(Faults(source), names=[name for file in files for name in file.names], boxes=boxes)
-    finder, spoilt = ImageFinder(images), set()
+    finder, spoilt = ImageFinder([*images, *_images_elsewhere(files, images)]), set()
     for split, group in _by_split(files).items():
         pairs = [(file, annotated) for file in group for annotated in file.images]
         found = [_image_of(annotated, file, split, finder) for file, annotated in pairs]
@@ -95,6 +96,14 @@ def read_export(source: str, files: Sequence[AnnotationFile], images: Sequence[s
         warn(f"{source}: shapes that make no box are left out: {', '.join(f'{n:,} {k}' for k, n in boxless.items())}.")
     _notes.info(f"Read {counted(len(files), f'{files[0].format} file')}.")
     return result
+
+
+def _images_elsewhere(files: Sequence[AnnotationFile], images: Sequence[str]) -> list[str]:
+    """Those that are not among the `images`, but to which an annotation gives the way, as in ../photos/1.jpg."""
+    stems = set(map(stem_of, images))
+    paths = (as_written(each.name, file.path) for file in files for each in file.images)
+    unknown = (path for path in paths if path.lower().endswith(IMAGE_SUFFIXES) and stem_of(path) not in stems)
+    return list(filter(os.path.isfile, unknown))
 
 
 def _by_split(files: Sequence[AnnotationFile]) -> dict[str | None, list[AnnotationFile]]:

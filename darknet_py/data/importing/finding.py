@@ -24,7 +24,7 @@ class ImageFinder:
     def find(self, written: str, named_in: str, split: str | None = None) -> str | None:
         """None if there is no such image, or if several fit equally well."""
         path = plain_path(written)
-        if (direct := os.path.normpath(os.path.join(os.path.dirname(named_in), path))) in self._images:
+        if (direct := as_written(written, named_in)) in self._images:
             return direct
         candidates = self._by_stem.get(stem_of(path), [])
         if split and split in self._splits:  # then a missing val/1.jpg is not train/1.jpg
@@ -43,6 +43,11 @@ class ImageFinder:
 
     def has_any(self, written: str) -> bool:
         return stem_of(written) in self._by_stem
+
+
+def as_written(written: str, named_in: str) -> str:
+    """Where a path leads from the file that names it."""
+    return os.path.normpath(os.path.join(os.path.dirname(named_in), plain_path(written)))
 
 
 def stem_of(path: str) -> str:

@@ -92,7 +92,7 @@ def _export_in(folder: str, files: list[str], images: list[str]) -> Source | Non
     """None if the images' .txt labels are all that there is, or all that is needed."""
     candidates = [path for path in files if path.lower().endswith(formats.SUFFIXES)]
     with_text = {image: label for image in images if (label := find_label(image))} if candidates else {}
-    if len(with_text) == len(images) or not (annotations := annotation_files_among(candidates, images)):
+    if (images and len(with_text) == len(images)) or not (annotations := annotation_files_among(candidates, images)):
         return None
     source = read_export(folder, annotations, images)
     boxes = source.boxes or {}

@@ -222,3 +222,12 @@ def test_two_spellings_of_an_accent_are_one_class(new):
         write({(path := Path(f"set/Annotations/{name}.xml")): path.read_text().replace("cat<", f"{accented}<")})
     new(*words)
     assert Path("made.names").read_text(encoding="utf-8").splitlines() == [NAMES[1], "f\xe9lin"]
+
+
+@pytest.mark.parametrize("words", [("--dataset", "work/a.json"), ("--pictures", "work")])
+def test_annotations_that_give_the_way_to_their_images(words, new):
+    exports.darknet()
+    shapes = [{"label": NAMES[0], "shape_type": "rectangle", "points": [[4, 4], [20, 24]]}]
+    write({"work/a.json": json.dumps({"imagePath": "..\\set\\train2017\\2.png", "shapes": shapes})})
+    new(*words)
+    assert labels("train") == [EXPECTED["train"][0][:1]]
