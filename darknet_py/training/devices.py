@@ -15,7 +15,8 @@ from ..weights import initial_weights
 from .config import TrainConfig
 from .distributed import ProcessGroup
 
-_TOLERANCE = 0.05  # of the gradient's length. Rounding alone flips some ReLUs, and a wrong operator is off by far more.
+_TOLERANCE = 0.05  # of the length of a layer's gradient. A wrong operator is off by far more
+_NEGLIGIBLE = 1e-4  # of the longest gradient: one that should be 0 consists of rounding errors
 
 
 def training_device(config: TrainConfig, graph: Graph, processes: ProcessGroup) -> torch.device:
@@ -45,18 +46,28 @@ def difference_from_cpu(graph: Graph, device: torch.device) -> str | None:
     network = Network(graph, initial_weights(graph, random)).train()
     for layer in network.layers:
         layer.train(bool(layer.spec.owner.arrays))  # no dropout, as each device has its own random numbers
+    # Keep most values clear of ReLU's kink, on either side. Otherwise mere rounding moves YOLOv4's gradient by 5%.
+    for layer in network.normalizing_layers():
+        layer.bias.data[0::2], layer.bias.data[1::2] = 3, -3
     images = torch.from_numpy(random.random((2, *graph.input), np.float32))
     truth = torch.tensor([[0, 0.4, 0.6, 0.3, 0.2]]) if graph.heads else torch.eye(1, graph.output_layer.shape.size)[0]
     truths = torch.stack([truth, truth])
 
-    def gradient(where: torch.device) -> torch.Tensor:
+    def gradients(where: torch.device) -> list[torch.Tensor]:
+        """One for each layer that learns."""
         moved = copy.deepcopy(network).to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
         DarknetLoss(moved)(images.to(where, memory_format=torch.channels_last), truths, seen=2**31).backward()
-        return torch.cat([each.grad.cpu().flatten() for each in moved.parameters() if each.grad is not None])
+        parts = ([each.grad for each in layer.parameters() if each.grad is not None] for layer in moved.layers)
+        return [torch.cat([part.cpu().flatten() for part in of_layer]) for of_layer in parts if of_layer]
 
-    expected = gradient(torch.device("cpu"))
+    expected = gradients(torch.device("cpu"))
     try:
-        error = float((gradient(device) - expected).norm() / expected.norm())
+        found = gradients(device)
     except (RuntimeError, TypeError) as failure:
         return str(failure).partition("\n")[0]
-    return None if error <= _TOLERANCE else f"its gradients are {error:.0%} off"
+    floor = 1e-30 + _NEGLIGIBLE * max((float(each.norm()) for each in expected), default=0)
+    for ours, theirs in zip(found, expected, strict=True):
+        error = (ours - theirs).norm() / (theirs.norm() + floor)
+        if not error <= _TOLERANCE:
+            return f"a layer's gradient is {float(error):.0%} off"
+    return None

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from darknet_py import DarknetLoss
 from darknet_py.cfg.graph import read_graph
 from darknet_py.training import devices
 from darknet_py.training.config import TrainConfig
@@ -10,7 +11,7 @@ from darknet_py.training.distributed import ProcessGroup
 from darknet_py.training.settings import tuned_for
 
 from ..classifier_project import classifier_cfg
-from ..support import write_cfg
+from ..support import conv, net, write_cfg, yolo
 from ..training_project import training_cfg
 
 CUDA = torch.device("cuda")
@@ -23,6 +24,24 @@ def test_another_kind_of_device_must_agree_with_the_cpu(text, tmp_path, monkeypa
     monkeypatch.setattr(devices, "choose_device", torch.device)
     with pytest.warns(UserWarning, match="meta cannot train this net"):
         assert devices.training_device(TrainConfig("", "", device="meta"), graph, ProcessGroup()).type == "cpu"
+
+
+@pytest.mark.parametrize("slip, is_refused", [(1, False), (1.2, True), (torch.nan, True)])
+def test_rounding_in_a_deep_net_passes_and_one_wrong_layer_does_not(slip, is_refused, tmp_path, monkeypatch):
+    graph = read_graph(
+        write_cfg(tmp_path, net(8, 8) + conv(8, batch_normalize=1) * 60 + conv(14, 1, "linear") + yolo())
+    )
+    losses = []
+
+    def on_the_second_device_slightly_otherwise(network):
+        losses.append(DarknetLoss(network))
+        if len(losses) == 2:
+            network.layers[0].weight.data *= 1 + 1e-6 * torch.randn_like(network.layers[0].weight)
+            network.layers[-9].weight.register_hook(lambda gradient: slip * gradient)  # a small share of the whole
+        return losses[-1]
+
+    monkeypatch.setattr(devices, "DarknetLoss", on_the_second_device_slightly_otherwise)
+    assert bool(devices.difference_from_cpu(graph, torch.device("cpu"))) == is_refused
 
 
 @pytest.mark.parametrize(
