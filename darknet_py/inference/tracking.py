@@ -23,6 +23,8 @@ _FRAMES_ALWAYS_WAITED = 3  # however slow the video
 _VELOCITY_SMOOTHING, _SIZE_SMOOTHING = 0.15, 0.05  # the newest frame's share in a track's running means
 _MIN_IOU = 0.1  # of enlarged boxes, to continue a track
 _MIN_SHAPE_IOU = 0.5  # a car may be called a truck for a moment, but its box must then have about the same size
+_OTHER_CLASS_WEIGHT = 0.8  # it is mild, since a half-hidden object is often misnamed
+_NEW_TRACK_WEIGHT = 0.5  # one that has only just begun may be a stray box on another's object
 _SAME_OBJECT_IOU = 0.7  # between boxes of two classes in one frame
 
 
@@ -53,6 +55,9 @@ class Track:
     def move_to(self, box: Floats, time: float) -> None:
         expected, self.box = self.expected_box(time), box.tolist()
         share = max(_VELOCITY_SMOOTHING, 1 / self.frames_seen)  # a plain mean, while there are few frames
+        area, usual_area = math.prod(self.box[2:]), math.prod(self.usual_size)
+        if area < usual_area:  # it may be half hidden, and then its box lags behind it
+            share *= (area / usual_area) ** 3
         for axis in (0, 1):
             shift, growth = self.box[axis] - expected[axis], self.box[axis + 2] - expected[axis + 2]
             # As an object slides behind something, one edge of its box stands still. The other tells its true speed.
@@ -114,7 +119,7 @@ class Tracker:
         return replace(found, track_id=np.array([track.number for track in tracks], np.int64))
 
     def _pairs(self, boxes: Floats, classes: NDArray[np.int64]) -> Iterator[tuple[Track, int]]:
-        """Tracks with the indices of their new boxes. Closer pairs go first, and a change of class counts half."""
+        """Tracks with the indices of their new boxes. The pairs that fit best go first."""
         if not (self._tracks and len(boxes)):
             return
         expected = np.array([track.expected_box(self._time) for track in self._tracks], np.float32)  # (tracks, 4)
@@ -125,7 +130,9 @@ class Tracker:
         last_sizes = np.array([track.box[2:] for track in self._tracks], np.float32)  # (tracks, 2)
         is_same_size = shape_iou(last_sizes[near_tracks], boxes[near_boxes, 2:]) > _MIN_SHAPE_IOU
         allowed = np.flatnonzero((overlap > _MIN_IOU) & (is_same_class | is_same_size))
-        order = allowed[(-overlap * np.where(is_same_class, 1, 0.5))[allowed].argsort(kind="stable")]
+        is_new = np.array([track.frames_seen < _FRAMES_TO_COUNT for track in self._tracks])[near_tracks]
+        fit = overlap * np.where(is_same_class, 1, _OTHER_CLASS_WEIGHT) * np.where(is_new, _NEW_TRACK_WEIGHT, 1)
+        order = allowed[(-fit[allowed]).argsort(kind="stable")]
         taken_tracks, taken_boxes = set(), set()
         for track, box in zip(near_tracks[order].tolist(), near_boxes[order].tolist(), strict=True):
             if track not in taken_tracks and box not in taken_boxes:

@@ -82,6 +82,23 @@ def test_an_object_that_moves_further_than_its_size_in_a_frame():
     assert ids(Tracker(), [[[0, x, 0.5, 0.05, 0.05]] for x in np.arange(0.1, 0.9, 0.07)]) == [[1]] * 12
 
 
+def test_a_box_that_lingers_at_the_edge_of_a_wall_does_not_slow_its_track():
+    """A net gives a nearly hidden object a box of its smallest size, which hardly moves."""
+    frames = []
+    for left in np.arange(0.02, 0.88, 0.005):
+        if left < 0.38:
+            start, end = min(left, 0.33), min(left + 0.12, 0.4)
+        else:
+            start, end = max(left, 0.7), max(left + 0.12, 0.77)
+        frames.append([] if 0.36 <= left < 0.62 else [[0, (start + end) / 2, 0.5, end - start, 0.12]])
+    assert set().union(*ids(Tracker(), frames)) == {1}
+
+
+def test_a_stray_box_does_not_take_an_object_from_its_track():
+    car, ahead, tracker = [0, 0.5, 0.5, 0.2, 0.2], [0, 0.56, 0.5, 0.2, 0.2], Tracker()
+    assert ids(tracker, [*[[car]] * 5, [car, ahead], *[[ahead]] * 5])[-1] == [1] and tracker.counts == {"car": 1}
+
+
 def test_a_car_that_is_sometimes_also_or_only_a_truck_counts_once():
     car, truck, tracker = [0, 0.5, 0.5, 0.2, 0.2], [1, 0.5, 0.5, 0.21, 0.2], Tracker()
     assert ids(tracker, [[truck], [car, truck], [car], [truck], [car], [car]]) == [[1], [1, 1], [1], [1], [1], [1]]

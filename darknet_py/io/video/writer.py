@@ -23,7 +23,7 @@ from .frames import Frame
 from .reader import Reader
 
 _H264 = "libx264", {"preset": "ultrafast", "coder": "cabac", "crf": "23"}  # CABAC is cheap, and saves a sixth
-_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "row-mt": "1"}
+_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "row-mt": "1", "lag-in-frames": "0"}
 _FORMATS = {
     ".mp4": ("mp4", *_H264),
     ".mov": ("mov", *_H264),
