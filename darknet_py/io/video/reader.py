@@ -68,7 +68,8 @@ class Reader:
                 if number == 1:
                     self._is_damaged &= self._format in _WITH_STATED_LENGTH  # a capture may begin between key frames
                     upright, started = Upright(decoded), time.monotonic()
-                    aspect = self._stream.sample_aspect_ratio or Fraction(1)
+                    stated = self._stream.sample_aspect_ratio  # since PyAV 19, this is no Fraction
+                    aspect = Fraction(stated.numerator, stated.denominator) if stated else Fraction(1)
                     aspect = 1 / aspect if upright.is_sideways else aspect
                     self.look = Look(aspect, decoded.color_primaries, decoded.color_trc)
                 now = float(self._clock.time(self._stamp(decoded)))

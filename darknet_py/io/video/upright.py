@@ -2,6 +2,7 @@
 
 import av
 import numpy as np
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 
 from ...utils.arrays import Pixels
@@ -30,7 +31,7 @@ class Upright:
         """FFmpeg turns the planes several times faster than NumPy turns RGB."""
         layout = frame.width, frame.height, frame.format.name
         if layout != self._layout:
-            self._layout, self._graph = layout, av.filter.Graph()
+            self._layout, self._graph = layout, Graph()
             entry = self._graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=frame.time_base)
             steps = [self._graph.add(name) for name in [*self._filters, "buffersink"]]
             self._graph.link_nodes(entry, *steps).configure()
