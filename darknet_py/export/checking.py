@@ -26,11 +26,15 @@ def require_equal(graph: Graph, ours: Sequence[ArrayLike], expected: Sequence[Ar
     """Returns the largest difference."""
     error = max(map(difference, ours, expected))
     if error > TOLERANCE:
-        raise DarknetError(
-            f"{graph.path}: the ONNX model differs from the network by {error:.1e}, so no file was written. "
-            "If the weights are sound, this is a fault in darknet_py: please report it with the cfg."
-        )
+        raise fault(graph, f"by {error:.1e}")
     return error
+
+
+def fault(graph: Graph, how: str) -> DarknetError:
+    return DarknetError(
+        f"{graph.path}: the ONNX model differs from the network {how}, so no file was written. "
+        "If the weights are sound, this is a fault in darknet_py: please report it with the cfg."
+    )
 
 
 def difference(ours: ArrayLike, expected: ArrayLike) -> float:

@@ -16,12 +16,13 @@ from ..cfg.graph import Graph
 from ..ops.boxes import iou
 from ..ops.nms import nms
 from ..utils.arrays import Floats
-from .checking import require_equal, run
+from .checking import fault, run
 from .joining import join, set_shapes, set_values, shape_of, written
 from .settings import Settings
 from .tracing import trace_function
 
 _IMAGE, _CLASS, _SCORE, _BOX = 0, 1, 2, slice(3, 7)
+_MOST_DIFFERING = 0.01  # of the rows
 
 _OPERATOR = """
 nms (float[N,M,4] boxes, float[N,C,M] class_scores, float threshold, float iou_threshold) => (int64[K,3] chosen) {
@@ -81,9 +82,14 @@ def suppression(network: Any, graph: Graph, output: str) -> Any:
 
 
 def require_suppressed(rows: Floats, boxes: Floats, scores: Floats, graph: Graph, settings: Settings) -> None:
-    """The boxes must be the file's own, or rounding could move one across a threshold."""
+    """The boxes must be the file's own, so that the rows can be compared exactly.
+
+    Equal scores may come in either order, and among thousands of boxes some IoU is within rounding of the threshold.
+    """
     limits = settings.threshold, settings.iou_threshold or 0, graph.heads[-1].nms_distance_power
-    require_equal(graph, [rows], [expected_rows(boxes, scores, *limits)])
+    ours, expected = ({tuple(row) for row in each.tolist()} for each in (rows, expected_rows(boxes, scores, *limits)))
+    if len(ours ^ expected) > _MOST_DIFFERING * len(expected):
+        raise fault(graph, f"in {len(ours ^ expected):,} of the boxes that NMS keeps")
 
 
 def expected_rows(boxes: Floats, scores: Floats, threshold: float, iou_threshold: float, power: float | None) -> Floats:

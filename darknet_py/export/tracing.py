@@ -103,7 +103,6 @@ def _export_with_successor(
         output_names=outputs,
         dynamic_shapes=(tuple(_by_number(axes.get(name, ())) for name in examples),),
         external_data=False,
-        optimize=False,  # ONNX Runtime tidies it
         verbose=False,
     )
 

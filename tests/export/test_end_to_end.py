@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import darknet_py
-from darknet_py import Classifier, Detector
-from darknet_py.export import libraries
+from darknet_py import Classifier, DarknetError, Detector
+from darknet_py.export import libraries, suppression
 from darknet_py.export.model import export_onnx
 from darknet_py.ops.resize import to_batch
 
@@ -124,6 +124,23 @@ def test_the_thresholds_can_be_given_at_run_time(cfg, cli, tmp_path):
         assert bool(len(expected)) == (threshold < 1)
         assert unmatched(relative_rows(session.run(None, inputs | {"image": image})[0], image), expected) == 0
         assert unmatched(as_rows(Detector(tmp_path / "net.onnx", **options)(image)), expected) == 0
+
+
+def test_equal_scores_do_not_stop_an_export(tmp_path):
+    network = darknet_py.load(*write_model(tmp_path, detector_cfg(nms_kind="greedynms")))
+    with torch.no_grad():  # every cell is alike, as in a letterbox's grey or a dead net
+        network.layers[0].weight.zero_()
+    path = export_onnx(network, tmp_path / "net.onnx", end_to_end=True, threshold=0.1).path
+    (detections,) = libraries.session(str(path)).run(None, {"image": noise()})
+    expected = as_rows(Detector.from_network(network)(noise(), 0.1))
+    assert len(expected) > len(set(expected[:, 1])) and unmatched(relative_rows(detections, noise()), expected) == 0
+
+
+def test_a_file_whose_nms_is_wrong_is_not_written(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(suppression, "_OPERATOR", suppression._OPERATOR.replace("box = 1", "box = 0"))
+    with pytest.raises(DarknetError, match="of the boxes that NMS keeps"):
+        export_onnx(darknet_py.load(*model), tmp_path / "net.onnx", nms=0.45)
+    assert not (tmp_path / "net.onnx").exists()
 
 
 def test_the_files_interface(model, tmp_path):
