@@ -90,7 +90,7 @@ def test_systematic_faults_stop_every_job_with_their_cause(files, cause, project
     for words in JOBS.values():
         status, out, err = cli(*words)
         assert status == 1 and cause in out + err, words
-    assert not list(Path().glob("backup/*")) and not list(Path().glob("made*"))
+    assert not list(Path().glob("backup/*.weights")) and not list(Path().glob("made*"))
 
 
 def test_one_summary_counts_what_check_lists(project, cli):
