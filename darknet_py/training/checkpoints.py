@@ -137,7 +137,9 @@ class Backup:
             folder = self._earlier_folder = self._earlier_folder or next(unused)
             try:
                 folder.mkdir(exist_ok=True)
-                self.moved += [earlier.rename(folder / earlier.name) for earlier in (path, *companions)]
+                self.moved.append(path.rename(folder / path.name))
+                for companion in companions:
+                    companion.rename(folder / companion.name)
             except OSError as error:
                 raise DarknetError(f"{path}: cannot be moved to {folder} ({error.strerror}). Make room.") from error
         self._own.add(path)

@@ -1,6 +1,7 @@
 """A bar on a terminal or in a notebook, and Darknet's log lines in a pipe."""
 
 import math
+import shutil
 import sys
 from typing import NamedTuple
 
@@ -45,7 +46,11 @@ class Progress:
         self.failure: OSError | None = None  # stdout is closed or full, as when Ctrl-C also ends a `tee` behind it
         self._total, self._latest_score, self._wording, self._epoch = total, latest_score, wording, epoch
         self._pace = self._loss = math.nan
-        self._bar = tqdm(initial=done, total=total or None, disable=not self.shows_bar, file=sys.stdout)
+        # Left to itself, tqdm shows nothing on a terminal that gives its size as 0, as a container's may.
+        width, rows = shutil.get_terminal_size()
+        self._bar = tqdm(
+            initial=done, total=total or None, disable=not self.shows_bar, file=sys.stdout, ncols=width - 1, nrows=rows
+        )
 
     def iteration(self, record: Record, seen: int) -> None:
         self._pace = record.seconds if math.isnan(self._pace) else 0.95 * self._pace + 0.05 * record.seconds

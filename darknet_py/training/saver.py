@@ -105,7 +105,7 @@ class Saver:
             folder = Path(tempfile.mkdtemp(prefix="darknet_py_rescued_"))
             (path,) = Backup(folder, self._trainer.network.graph).save(["last"], weights, state)
         except (DarknetError, OSError):
-            return "The checkpoints from before are whole."
+            return "Any checkpoints from before are whole."
         return (
             f"Iteration {state.iteration:,} is saved as {path} instead. Move that folder to a safe place, and resume."
         )

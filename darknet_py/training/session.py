@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from ..data.faults import skipping_unreadable
-from ..errors import warn
+from ..errors import counted, warn
 from ..nn.network import Network
 from .dataset import read_training_images
 from .devices import training_device, training_precision
@@ -117,7 +117,7 @@ class Session:
         self._note(f"{self._start.story}. Seed {self._start.seed}.")
         length = f"{options.max_batches:,} iterations" if options.max_batches else "Until Ctrl-C, iterations"
         self._note(
-            f"{length} of {options.images} images in {options.subdivisions} parts, on {processes.size} x "
+            f"{length} of {options.images} images in {counted(options.subdivisions, 'part')}, on {processes.size} x "
             f"{processes.device.type} in {self._precision}, saved in {self._backup.folder}"
         )
         if processes.is_main:

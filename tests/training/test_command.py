@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 from pathlib import Path
 
@@ -33,7 +34,9 @@ def test_darknets_files_and_log(train, data):
     assert Path("chart.png").exists() and "mean_average_precision (mAP@0.50) = " in log
 
 
-def test_a_terminal_gets_a_bar(train, monkeypatch):
+@pytest.mark.parametrize("size", [(100, 30), (0, 0)])
+def test_a_terminal_gets_a_bar(size, train, monkeypatch):
+    monkeypatch.setattr("os.get_terminal_size", lambda *_: os.terminal_size(size))
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     log = train("-map")
     assert re.search(r"6/6 \[.*<.*loss [\d.]+, mAP [\d.]+%", log) and "avg loss" not in log
