@@ -95,7 +95,7 @@ class DevicePostprocessor:
             decoding_kernels.collect_yolo[cdiv(rows, _BLOCK_ROWS), batch](x, self._anchors[head], *common, *geometry)
         else:  # such heads are small, so their own torch code is quick enough
             boxes, scores = head.decode(x.float(), self._graph.input[1:])  # (N, rows, 4) and (N, rows, classes)
-            promising = head.promising(head.rows(x)[..., OBJECTNESS].float(), thresholds[0])  # type: ignore[arg-type]
+            promising = head.promising(head.rows(x)[..., OBJECTNESS].float(), thresholds[0])
             scores, rows = (scores * promising.flatten(1)[..., None]).contiguous(), scores.shape[1]
             decoding_kernels.collect_decoded[cdiv(rows, _BLOCK_ROWS), batch](boxes.contiguous(), scores, *common, rows)
         return int(rows * spec.classes)
