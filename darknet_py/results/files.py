@@ -26,10 +26,10 @@ def is_json_lines(path: Path) -> bool:
 
 
 @contextmanager
-def writing_results(target: Target, kind: kinds.Kind = kinds.RESULTS, append: bool = False) -> Iterator[AddResult]:
+def writing_results(target: Target, append: bool = False) -> Iterator[AddResult]:
     """The file is valid JSON after each result. Nothing is touched before the first, so a failed run costs nothing.
 
-    `kind` is that of an array. With `append`, JSON Lines continue the file.
+    With `append`, JSON Lines continue the file.
     """
     if target.wanted.suffix.lower() in _NEVER_JSON:  # as after `-out *.jpg`, where the shell supplies an image
         raise DarknetError(f"{target.wanted}: an image, video or model would be overwritten. Write -out result.json.")
@@ -37,7 +37,7 @@ def writing_results(target: Target, kind: kinds.Kind = kinds.RESULTS, append: bo
     file: GrowingFile | None = None
 
     def create() -> GrowingFile:
-        path = local_path(target.wanted) if append else target.claim(kinds.LOG if is_log else kind)
+        path = local_path(target.wanted) if append else target.claim(kinds.LOG if is_log else kinds.RESULTS)
         return stack.enter_context(GrowingFile(path, append=is_log))
 
     def add(line: str) -> None:

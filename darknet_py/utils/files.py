@@ -58,11 +58,6 @@ def read_lines(path: StrPath, kind: str, max_megabytes: int) -> list[str]:
     return [line.strip() for line in read_text(path, kind, max_megabytes).split("\n")]
 
 
-def read_entries(path: StrPath, kind: str, max_megabytes: int) -> list[str]:
-    """Like read_lines, for files in which every character counts."""
-    return [decoded(line, path, number) for number, line in enumerate(read_lines(path, kind, max_megabytes), 1)]
-
-
 def decoded(text: str, path: StrPath, line: int) -> str:
     """Text that matters, such as a name. Which legacy encoding it is in could only be guessed."""
     if UNDECODABLE in text:
