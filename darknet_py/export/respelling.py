@@ -105,7 +105,7 @@ class _PlainScatter(torch.autograd.Function):
         return graph.op("ScatterElements", start, index, values, axis_i=axis, reduction_s=name)
 
 
-FOR_BOTH_EXPORTERS: dict[Any, Callable[..., Any]] = {
+_FOR_BOTH_EXPORTERS: dict[Any, Callable[..., Any]] = {
     F.interpolate: _interpolate,
     F.pad: _pad,
     Tensor.scatter_reduce: _scatter_reduce,
@@ -114,7 +114,7 @@ FOR_BOTH_EXPORTERS: dict[Any, Callable[..., Any]] = {
     Tensor.isfinite: lambda x: x.abs() < torch.inf,
 }
 FOR_TORCHSCRIPT: dict[Any, Callable[..., Any]] = {
-    **FOR_BOTH_EXPORTERS,
+    **_FOR_BOTH_EXPORTERS,
     Tensor.shape.__get__: _shape,  # type: ignore[attr-defined]
     Tensor.mT.__get__: lambda x: x.transpose(-1, -2),  # type: ignore[attr-defined]
     Tensor.chunk: _chunk,
@@ -122,4 +122,9 @@ FOR_TORCHSCRIPT: dict[Any, Callable[..., Any]] = {
     Tensor.nonzero: _nonzero,
     Tensor.__getitem__: _getitem,
     **{operation: _as_reshape(operation) for operation in (Tensor.flatten, Tensor.unflatten, torch.unflatten)},
+}
+FOR_SUCCESSOR: dict[Any, Callable[..., Any]] = {
+    **_FOR_BOTH_EXPORTERS,
+    # We divide only lengths, which are never negative. OpenCV 5 cannot run the exporter's test of their signs.
+    Tensor.__floordiv__: lambda x, divisor: torch.div(x, divisor, rounding_mode="trunc"),
 }

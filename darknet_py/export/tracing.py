@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from ..cfg.graph import Graph
 from ..errors import DarknetError, needing_extra
 from . import libraries
-from .respelling import FOR_BOTH_EXPORTERS, FOR_TORCHSCRIPT, Respelled
+from .respelling import FOR_SUCCESSOR, FOR_TORCHSCRIPT, Respelled
 
 LIBRARIES = ("torch", "onnx", "onnxruntime")  # whose versions shape a traced model
 MAX_WEIGHT_BYTES = 2_000_000_000  # a protocol buffer ends at 2 GiB
@@ -94,7 +94,7 @@ def _export_with_successor(
     # It would take an axis whose example has length 1 to be always 1.
     inputs = [torch.cat([x, x]) if name in axes and len(x) == 1 else x for name, x in examples.items()]
     torch.onnx.export(
-        Respelled(module, FOR_BOTH_EXPORTERS).eval(),
+        Respelled(module, FOR_SUCCESSOR).eval(),
         tuple(inputs),
         path,
         dynamo=True,

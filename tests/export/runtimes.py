@@ -1,4 +1,4 @@
-"""Each function takes jobs, which are a file and a list of inputs, and gives each input's outputs."""
+"""Each `in_` function takes jobs, which are a file and a list of inputs, and gives each input's outputs."""
 
 import json
 import os
@@ -47,6 +47,13 @@ def in_node(jobs, scratch):
     (scratch / "jobs.json").write_text(json.dumps(listed))
     printed = subprocess.check_output(["node", HERE / "in_node.js", scratch / "jobs.json"], env=os.environ | settings)
     return [[[np.reshape(*output) for output in outputs] for outputs in job] for job in json.loads(printed)]
+
+
+def relative_rows(detections, image):
+    """An end-to-end file's output as rows of class, score, cx, cy, w, h."""
+    corners = detections[:, :4] / np.tile(image.shape[1::-1], 2)
+    starts, ends = corners[:, :2], corners[:, 2:]
+    return np.hstack([detections[:, 5:], detections[:, 4:5], (starts + ends) / 2, ends - starts])
 
 
 def _folder(variable, content):

@@ -15,7 +15,7 @@ from darknet_py.ops.resize import to_batch
 
 from ..parity.miniatures import miniature
 from ..support import TREE, as_rows, conv, detector_cfg, net, noise, section, unmatched, write_model
-from .runtimes import in_node, in_onnx_runtime, in_opencv_5, in_openvino
+from .runtimes import in_node, in_onnx_runtime, in_opencv_5, in_openvino, relative_rows
 
 TREE_HEAD = section("region", classes=len(TREE), num=1, coords=4, anchors=[2, 3], tree="net.tree")
 TREE_DETECTOR = net(24, 16) + conv(8, stride=4) + conv(len(TREE) + 5, 1, "linear") + TREE_HEAD
@@ -52,12 +52,6 @@ def exported(tmp_path_factory):
             found = Classifier.from_network(network, fit=fit, top=100)(images)
         cases.append((path, images, found))
     return cases
-
-
-def relative_rows(detections, image):
-    corners = detections[:, :4] / np.tile(image.shape[1::-1], 2)
-    starts, ends = corners[:, :2], corners[:, 2:]
-    return np.hstack([detections[:, 5:], detections[:, 4:5], (starts + ends) / 2, ends - starts])
 
 
 @pytest.mark.parametrize("runtime", [in_onnx_runtime, in_openvino, in_opencv_5, in_node])

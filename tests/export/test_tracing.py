@@ -10,6 +10,7 @@ from darknet_py.export.model import export_onnx
 
 from ..parity.miniatures import miniature
 from ..support import as_rows, detector_cfg, noise, unmatched, write_model
+from .runtimes import in_opencv_5, in_openvino, relative_rows
 
 
 def test_the_successor_writes_an_end_to_end_file(tmp_path, monkeypatch):
@@ -21,6 +22,9 @@ def test_the_successor_writes_an_end_to_end_file(tmp_path, monkeypatch):
     image = noise(70, 41, network.graph.input.channels)
     ours, expected = Detector(path)(image), Detector.from_network(network, letterbox=True)(image, 0.1)
     assert len(expected) > 10 and unmatched(as_rows(ours), as_rows(expected)) == 0
+    for runtime in (in_openvino, in_opencv_5):
+        (((detections,),),) = runtime([(path, [image])], tmp_path)
+        assert unmatched(relative_rows(detections, image), as_rows(expected)) == 0
 
 
 HOST = """
