@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 
 import numpy as np
 import pytest
@@ -26,8 +27,10 @@ from ..support import (
 
 
 @pytest.mark.parametrize("name, layers", [("yolov1", 32), ("yolov2", 32), ("yolov3", 107), ("yolov4-tiny", 38)])
-def test_every_layer_of_a_full_size_net(name, layers, cli):
-    cfg = ROOT / "cfgs" / f"{name}.cfg"
+def test_every_layer_of_a_whole_net(name, layers, cli, tmp_path):
+    """On a small image: at the cfg's own size, Darknet takes half a minute for yolov3."""
+    text = re.sub(r"(?m)^(width|height) *=.*", r"\1=128", (ROOT / "cfgs" / f"{name}.cfg").read_text())
+    cfg = write_cfg(tmp_path, text)
     status, out, err = cli("verify", cfg, "--library", live_library(read_graph(cfg).dialect.name))
     assert status == 0, out + err
     assert out.count(" ok\n") == layers
