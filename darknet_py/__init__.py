@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .training.dataset import TrainingSet
     from .training.session import TrainingRun
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Classification",
     "Classifier",
