@@ -7,7 +7,7 @@ these declarations.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import FrozenInstanceError, dataclass, field, fields
 from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
@@ -48,8 +48,8 @@ def names(words: str, fork: Dialect | None = None) -> Words:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def spec(cls: type[T]) -> type[T]:
-    """A frozen dataclass. It inherits == and repr from Spec: generating them for every class slows each start."""
-    return dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+    """A frozen dataclass. It inherits its methods from Spec: generating them for every class would slow each start."""
+    return dataclass(init=False, kw_only=True, eq=False, repr=False)(cls)
 
 
 @spec
@@ -64,6 +64,12 @@ class Spec:
 
     section: Section = field(compare=False)
     dialect: Dialect
+
+    def __init__(self, **values: Any) -> None:
+        vars(self).update(values)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and self._identity == other._identity

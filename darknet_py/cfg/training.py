@@ -1,12 +1,11 @@
 """The [net] keys that only training reads. They are read on demand, so a slip in one does not stop detection."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 
 from ..errors import DarknetError, did_you_mean
 from .dialects import ALEXEYAB
-from .spec import Spec, key, names
+from .spec import Spec, key, names, spec
 from .values import MAX_INT, flag, integer, list_of, natural, positive, real
 
 MAX_BATCH = 65_536
@@ -22,7 +21,7 @@ class Mixing(IntEnum):
     CUTMIX_OR_MOSAIC = 4
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class TrainingSpec(Spec):
     refusal = "changes how [{section}] trains, and is not supported. Remove it to train without it."
 
@@ -30,7 +29,7 @@ class TrainingSpec(Spec):
         return DarknetError(f"{self.section.place(key)}: {text}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class Training(TrainingSpec):
     """In [net]."""
 

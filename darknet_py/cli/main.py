@@ -2,7 +2,6 @@
 
 import argparse
 import errno
-import gc
 import io
 import os
 import sys
@@ -18,6 +17,7 @@ from ..utils.files import discard
 from . import darknet
 from .common import report, reporting_warnings
 from .darknet import flags
+from .process import prepare_to_predict, run_and_exit
 from .signals import stopping_like_ctrl_c
 
 PROGRAM = "darknet-py"
@@ -33,9 +33,7 @@ def program() -> NoReturn:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # a service may start us with them closed
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    status = main()
-    gc.freeze()  # the system is about to free all memory, so Python need not search it for garbage first
-    sys.exit(status)
+    run_and_exit(main)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -97,24 +95,10 @@ def _dispatch(words: list[str], cleanup: ExitStack) -> int:
 
             cleanup.enter_context(logging_to(arguments.log))
     if name in _PREDICTING:
-        _import_inference_quickly()
+        prepare_to_predict()
     flags.apply_gpu_index(arguments)
     status: int = command.run(arguments)
     return status
-
-
-def _import_inference_quickly() -> None:
-    """For one image, imports take longer than the net does. Two things that they bring along can be spared."""
-    # NumPy's BLAS would start a spinning thread for each core. torch may have a BLAS too, which does need them.
-    is_blas_unset = "OPENBLAS_NUM_THREADS" not in os.environ
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()  # imports make many objects, and no garbage
-    try:
-        import_module("..inference.job", __package__)
-    finally:
-        gc.enable()
-        if is_blas_unset:
-            del os.environ["OPENBLAS_NUM_THREADS"]
 
 
 def _module(command: str) -> ModuleType:

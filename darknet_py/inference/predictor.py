@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 _CPU_BATCH_BYTES, _GPU_BATCH_BYTES = 1 << 23, 1 << 27  # of decoded images
+_LARGE_IMAGE_BYTES = 1 << 25
 
 
 class Predictor(Generic[Result]):
@@ -102,8 +103,12 @@ class Predictor(Generic[Result]):
         def paired(batch: list[Pixels]) -> list[tuple[Pixels, Result]]:
             return list(zip(batch, predict(batch), strict=True))
 
+        def at_once(batch: list[Pixels]) -> int:
+            """Most cores are busy decoding large photos, and each one that waits for the net holds much memory."""
+            return max(1, self.runner.concurrency // (3 if batch[-1].size > _LARGE_IMAGE_BYTES else 1))
+
         with self.runner.job(count):
-            for pairs in map_side_by_side(paired, self._batches(frames), lambda: self.runner.concurrency):
+            for pairs in map_side_by_side(paired, self._batches(frames), at_once):
                 yield from pairs
 
     def _snapshot(self, image: ImageLike) -> ImageLike:

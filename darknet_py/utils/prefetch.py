@@ -63,13 +63,13 @@ def map_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def map_side_by_side(function: Callable[[T], R], items: Iterable[T], at_once: Callable[[], int]) -> Iterator[R]:
-    """`at_once` says how many calls to keep running, and may change. While it is 1, no other thread is used."""
+def map_side_by_side(function: Callable[[T], R], items: Iterable[T], at_once: Callable[[T], int]) -> Iterator[R]:
+    """`at_once` says for each item how many calls to keep running. While it is 1, no other thread is used."""
     pool = ThreadPoolExecutor(2 * _MAX_THREADS)  # it starts threads only as they are needed
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            limit = at_once()
+            limit = at_once(item)
             if limit == 1 and not pending:
                 yield function(item)
                 continue
@@ -84,4 +84,4 @@ def map_side_by_side(function: Callable[[T], R], items: Iterable[T], at_once: Ca
 
 def all_at_once(*functions: Callable[[], R]) -> list[R]:
     """Each function's result. They run on a thread each, which pays where they let go of Python's lock."""
-    return list(map_side_by_side(operator.call, functions, lambda: len(functions)))
+    return list(map_side_by_side(operator.call, functions, lambda _: len(functions)))
