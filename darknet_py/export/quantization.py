@@ -3,7 +3,7 @@
 Weights are signed, with a scale for each filter. What convolutions read is unsigned, with one scale and zero point.
 
 Why not a library? Both were measured on yolov4-tiny and yolo-fastest, in OpenVINO. With ONNX Runtime's quantiser the
-nets ran 1.2 to 1.4 times as long, and scores moved further from FP32's. NNCF was about as accurate as this file and no
+nets ran 1.1 to 2 times as long, and scores moved further from FP32's. NNCF was about as accurate as this file and no
 faster, and it brings in scikit-learn and SciPy (200 MB) and reports its use to Intel.
 """
 
