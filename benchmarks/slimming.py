@@ -1,6 +1,6 @@
 """What `slim` gains and costs: python -m benchmarks.slimming DATA CFG WEIGHTS FOLDER [SPEEDUP ...]
 
-Each speed-up's model is made in FOLDER unless it is there. A speed-up of 1 is the original with the same extra training.
+Each speed-up's model is made in FOLDER unless it is there. A speed-up of 1 only adds the same training.
 All are then timed in turns on one validation image, beside OpenVINO FP32 on the original.
 """
 

@@ -6,10 +6,9 @@ import os
 import re
 import stat
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ..cfg.spec import Spec, key, names
+from ..cfg.spec import Spec, key, names, spec
 from ..cfg.syntax import Section, warn_of
 from ..cfg.values import positive
 from ..errors import DarknetError, did_you_mean, quoted, warn
@@ -30,7 +29,7 @@ _DEFAULTS = {
 _notes = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class DataKeys(Spec):
     passive_keys = names("eval")
     refused_keys = names("tag")
