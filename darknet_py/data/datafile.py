@@ -4,10 +4,10 @@ import glob
 import os
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..cfg.dialects import ALEXEYAB, PJREDDIE
 from ..cfg.graph import Graph
+from ..cfg.spec import spec
 from ..errors import DarknetError, counted, did_you_mean, quoted, warn
 from ..io.inputs import find_images
 from ..io.lists import MAX_MEGABYTES, Entry, ImageList, read_list
@@ -22,7 +22,7 @@ from .faults import Faults, OnFaults
 ClassChoice = str | Sequence[str | int]  # as "0,2", "car,bus" or [0, 2]
 
 
-@dataclass(frozen=True, kw_only=True)
+@spec
 class DataFile(DataKeys):
     only_classes: ClassChoice | None = None  # the labels' classes that become the net's 0, 1, ...
 
