@@ -25,7 +25,7 @@ _MAX_CONCURRENCY = 32
 class OnnxFile:
     """Stands in for a Model: the file's content, and what its metadata says."""
 
-    device, precision, batch_size = "cpu", "fp32", 1
+    device, batch_size = "cpu", 1
 
     def __init__(self, path: StrPath, threads: int | None = None) -> None:
         self.path, self.threads = str(path), threads
@@ -48,7 +48,7 @@ class OnnxFile:
         metadata = session.get_modelmeta().custom_metadata_map
         width, height, channels = map(int, metadata["input"].split("x"))
         self.input, self.fit = Shape(channels, height, width), metadata["resize"]
-        self.dialect = metadata["dialect"]
+        self.dialect, self.precision = metadata["dialect"], metadata.get("precision", "fp32")
         self.dialect_line = f"Dialect: {self.dialect} (as it was exported)"
         self.names = tuple(map(str, json.loads(metadata["names"])))
         self.ranked_classes = np.array(json.loads(metadata.get("ranked_classes", "null")) or range(len(self.names)))
@@ -76,10 +76,10 @@ class OnnxFile:
 class OnnxFileBackend(Backend):
     """The file does the resize and the decoding. NMS is left to `suppress`, which also knows the class filters."""
 
-    name, precision, survives_fork = "ONNX Runtime", "fp32", False
+    name, survives_fork = "ONNX Runtime", False
 
     def __init__(self, file: OnnxFile, concurrency: int = 1) -> None:
-        self._file, self.concurrency = file, concurrency
+        self._file, self.precision, self.concurrency = file, file.precision, concurrency
         self._threads = file.threads or default_threads()
         self._session = file.first_session or file.new_session(max(1, self._threads // concurrency))
         file.first_session = None

@@ -179,7 +179,7 @@ class Runner:
                 self._fallbacks = fresh
                 self._use_next()
             self._process = os.getpid()
-        if inherited.precision == "int8":
+        if inherited.precision == "int8" and self._backend.precision != "int8":
             warn("int8 cannot run in a forked process, so this one runs in FP32. Start processes with 'spawn' instead.")
 
     def _warn(self, what: str, reason: object) -> None:

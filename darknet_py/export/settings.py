@@ -33,6 +33,8 @@ class Settings:
             "dialect": graph.dialect.name,
             "input": f"{net.width}x{net.height}x{net.channels}",
         }
+        if self.precision == "int8":  # FP16 is only how the weights are stored
+            metadata["precision"] = self.precision
         if self.iou_threshold is not None:
             metadata |= {"threshold": str(self.threshold), "nms": str(self.iou_threshold)}
         if graph.heads and (power := graph.heads[-1].nms_distance_power) is not None:

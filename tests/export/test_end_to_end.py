@@ -158,6 +158,7 @@ def smaller(tmp_path_factory):
     network = darknet_py.load(*write_model(folder, cfg))
     half = export_onnx(network, folder / "half.onnx", end_to_end=True, precision="fp16")
     int8 = export_onnx(network, folder / "int8.onnx", end_to_end=True, calibration=images)
+    assert [Classifier(each.path).precision for each in (half, int8)] == ["fp32", "int8"]
     return [(each.path, images[:1]) for each in (half, int8)], Classifier.from_network(network)(images[0]).probabilities
 
 
