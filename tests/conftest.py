@@ -7,6 +7,9 @@ from .support import detector_cfg, write_model
 
 pytest_plugins = ["tests.classifier_project", "tests.detector_project", "tests.training_project"]
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores, and spinning threads would slow them
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 if not torch.cuda.is_available():  # Triton reads this when a kernel is defined
     os.environ["TRITON_INTERPRET"] = "1"
 

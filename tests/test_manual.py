@@ -28,10 +28,10 @@ def prose(page):
 
 @pytest.fixture
 def readers_folder(cli, monkeypatch):
-    """Labelled photos, and a `pull` that gives a narrow yolov4-tiny with seeded weights."""
+    """Labelled photos, and a `pull` that gives a small yolov4-tiny with seeded weights."""
     text = (ROOT / "cfgs/yolov4-tiny.cfg").read_text()
     text = re.sub(r"(?m)^filters *= *(?!255)(\d+)", lambda match: f"filters={int(match[1]) // 16}", text)
-    write_model(Path(), text)
+    write_model(Path(), re.sub(r"(?m)^(width|height) *=.*", r"\1=96", text))
     Path("net.names").write_text("".join(f"{name}\n" for name in ["dog", *range(79)]))
     Image.fromarray(noise()).save("net.jpg")
     Path("photos").mkdir()
@@ -44,7 +44,7 @@ def readers_folder(cli, monkeypatch):
         shutil.move(f"net{path.suffix}", path)
 
     monkeypatch.setattr(download, "download", fetch)
-    monkeypatch.setattr(sources, "_SHIPPED_CFGS", ())  # so that `new` takes the narrow cfg too
+    monkeypatch.setattr(sources, "_SHIPPED_CFGS", ())  # so that `new` takes the small cfg too
 
 
 @pytest.mark.filterwarnings("ignore::darknet_py.errors.DarknetWarning")  # of so short a run
