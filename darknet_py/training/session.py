@@ -143,7 +143,7 @@ class Session:
         if iteration == total:
             labels.append("final")
         if labels or iteration % self._data.savelast == 0:
-            self._save(saver, labels, quietly=progress.shows_bar and iteration != total)
+            self._save(saver, labels, quietly=self._config.quiet or (progress.shows_bar and iteration != total))
             if iteration != total:
                 saver.save_charts(even_if_recent=False)
         if (self._config.callback and self._config.callback(record) is False) or progress.failure:
