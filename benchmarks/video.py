@@ -57,8 +57,11 @@ def row(title, frames, arguments, folder):
 
 
 def speed(folder):
-    film(Path(folder, "in.mp4"), FRAMES, 1920, 1080)
     job = [*prepare("yolov4-tiny", 416, folder)[:2], "in.mp4"]
+    film(Path(folder, "in.mp4"), RATE, 160, 96)
+    for _ in range(2):  # the second run of a model fills the cache
+        measure([*DETECT, *job], folder)
+    film(Path(folder, "in.mp4"), FRAMES, 1920, 1080)
     row("yolov4-tiny, 1080p, results only", FRAMES, [*DETECT, *job], folder)
     row("the same, OpenCV 4", FRAMES, ["-c", OPENCV_LOOP, *job], folder)
     row("yolov4-tiny, 1080p, drawn and saved as H.264", FRAMES, [*DETECT, *job, "--save", "out.mp4"], folder)
