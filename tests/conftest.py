@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -7,6 +8,10 @@ from .support import detector_cfg, write_model
 
 pytest_plugins = ["tests.classifier_project", "tests.detector_project", "tests.training_project"]
 
+# A shell's `&` and nohup make us ignore these. Tests that stop a run with them would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores, and spinning threads would slow them
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
