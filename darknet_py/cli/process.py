@@ -2,13 +2,14 @@
 
 import atexit
 import ctypes
-import gc
 import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
+
+from ..utils.garbage import collection_paused
 
 _M_ARENA_MAX = -8  # see mallopt(3)
 
@@ -41,10 +42,9 @@ def prepare_to_predict() -> None:
     # NumPy's BLAS would start a spinning thread for each core. torch may have a BLAS too, which does need them.
     is_blas_unset = "OPENBLAS_NUM_THREADS" not in os.environ
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()  # imports make many objects, and no garbage
     try:
-        import_module("..inference.job", __package__)
+        with collection_paused():  # imports make many objects, and no garbage
+            import_module("..inference.job", __package__)
     finally:
-        gc.enable()
         if is_blas_unset:
             del os.environ["OPENBLAS_NUM_THREADS"]
