@@ -13,10 +13,12 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
-from itertools import cycle, islice, product
+from itertools import cycle, islice, product, takewhile
 from pathlib import Path
 
+import psutil
 from PIL import Image
+from urllib3 import encode_multipart_formdata
 
 from darknet_py import Detector
 from darknet_py.utils.threads import usable_cores
@@ -53,9 +55,10 @@ def jpegs(name, folder):
 
 
 def post(jpeg):
-    body = b'--part\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n%s\r\n--part--\r\n' % jpeg
-    head = b"POST /detect HTTP/1.1\r\nHost: localhost\r\nContent-Type: multipart/form-data; boundary=part\r\n"
-    return head + b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+    """The form that `requests` sends. Its boundary's length matters, as a short one takes longer to search for."""
+    body, kind = encode_multipart_formdata({"image": ("a.jpg", jpeg)})
+    head = f"POST /detect HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body
 
 
 @contextmanager
@@ -65,7 +68,9 @@ def server(*words):
         port = free.getsockname()[1]
     with subprocess.Popen([sys.executable, *words, "--port", str(port)], stderr=subprocess.DEVNULL) as process:
         try:
-            while process.poll() is None:
+            while True:
+                if process.poll() is not None:
+                    raise SystemExit("A server did not start. Install the extra `bench`.")
                 with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)) as connection:
                     connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
                     connection.recv(1)
@@ -117,31 +122,45 @@ async def milliseconds(ours, theirs, detector, images, seconds):
     return [1000 * statistics.median(each) for each in waits.values()]
 
 
-def detect_rate(model, paths, count, folder):
-    """Without its start."""
-    (listed := Path(folder, "list.txt")).write_text("\n".join(map(str, islice(cycle(paths), count))), "utf-8")
+@contextmanager
+def detecting(model, paths, folder):
+    """Yields a function that lets one long `detect` run for some seconds, and gives its rate."""
+    (listed := Path(folder, "list.txt")).write_text("\n".join(map(str, islice(cycle(paths), 50_000))), "utf-8")
     words = [sys.executable, "-m", "darknet_py", "detect", *model, listed, f"--threads={THREADS}"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        times = [time.perf_counter() for line in process.stdout if line.rstrip().endswith(b" found")]
-    return rate(times)
+    with psutil.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        results = (time.perf_counter() for line in process.stdout if line.rstrip().endswith(b" found"))
+
+        def turn(seconds):
+            process.resume()
+            *_, start = islice(results, CLIENTS)  # these were in hand when it was paused
+            times = list(takewhile(lambda now: now < start + seconds, results))
+            process.suspend()
+            return rate(times)
+
+        try:
+            turn(1)  # past its start
+            yield turn
+        finally:
+            process.kill()
 
 
-def one_round(ours, theirs, detector, model, paths, folder, seconds):
-    """A value for each of the table's columns."""
-    images = [path.read_bytes() for path in paths]
-    our_rate, their_rate = (asyncio.run(server_rate(port, images, seconds)) for port in (ours, theirs))
-    command_rate = detect_rate(model, paths, round(our_rate * seconds), folder)
-    return our_rate, command_rate, their_rate, *asyncio.run(milliseconds(ours, theirs, detector, images, seconds))
+def one_round(ours, theirs, detect_rate, detector, images, seconds):
+    """A value for each of the table's columns. A machine's speed drifts, so shares are taken within a round."""
+    our_rate, command_rate = asyncio.run(server_rate(ours, images, seconds)), detect_rate(seconds)
+    their_rate = asyncio.run(server_rate(theirs, images, seconds))
+    waits = asyncio.run(milliseconds(ours, theirs, detector, images, seconds))
+    return our_rate, command_rate, 100 * our_rate / command_rate, their_rate, *waits, waits[0] - waits[1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", metavar="SET", help=f"photos, {', '.join(SIZES)} (default: all)")
-    parser.add_argument("--seconds", type=float, default=3, help="for each measurement")
-    parser.add_argument("--rounds", type=int, default=3, help="in which the programs take turns; the median counts")
+    parser.add_argument("--seconds", type=float, default=0.7, help="for each measurement")
+    parser.add_argument("--rounds", type=int, default=40, help="in which the programs take turns; the median counts")
     arguments = parser.parse_args()
     print(f"{machine()}\n\nImages a second with {CLIENTS} clients, and milliseconds with one.\n")
-    print("| JPEGs | `serve` | `detect` | FastAPI | `serve`, ms | `Detector`, ms | FastAPI, ms |\n" + "|---" * 7 + "|")
+    print("| JPEGs | `serve` | `detect` | % | FastAPI | `serve`, ms | `Detector`, ms | FastAPI, ms | Added, ms |")
+    print("|---" * 9 + "|")
     with tempfile.TemporaryDirectory() as folder:
         model = prepare("yolov4-tiny", 416, folder)[:2]
         (detector := Detector(*model, threads=THREADS)).warm_up()
@@ -150,8 +169,10 @@ def main():
             for port in (ours, theirs):  # to warm them up
                 asyncio.run(server_rate(port, [jpegs("320x320", folder)[0].read_bytes()], 0.5))
             for name in arguments.sets or ["photos", *SIZES]:
-                job = ours, theirs, detector, model, jpegs(name, folder), folder, arguments.seconds
-                rounds = [one_round(*job) for _ in range(arguments.rounds)]
+                paths = jpegs(name, folder)
+                with detecting(model, paths, folder) as detect_rate:
+                    job = ours, theirs, detect_rate, detector, [path.read_bytes() for path in paths], arguments.seconds
+                    rounds = [one_round(*job) for _ in range(arguments.rounds)]
                 cells = [f"{statistics.median(column):.1f}" for column in zip(*rounds, strict=True)]
                 print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

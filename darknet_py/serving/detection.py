@@ -5,6 +5,7 @@ import copy
 import io
 import json
 from collections.abc import AsyncGenerator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import TypeVar
 
@@ -46,11 +47,11 @@ def as_deepstack(record: Record[Detections]) -> Response:
 
 
 class DetectionService:
-    """Requests wait on the event loop. Threads decode their images and run the net."""
+    """The event loop takes the uploads. A thread for each core then takes one image after another all the way."""
 
     def __init__(self, detector: Detector) -> None:
-        self._detector, self._threads = detector, usable_cores() + 1  # one decodes while the others run the net
-        self._turns, self._waiting, self._long_job = asyncio.Semaphore(self._threads), 0, ExitStack()
+        self._detector, self._threads = detector, usable_cores()
+        self._workers, self._waiting, self._long_job = ThreadPoolExecutor(self._threads), 0, ExitStack()
         self._held_bytes: dict[int, int] = {}
 
     async def answer(self, write: Callable[[Record[Detections]], Response], request: Request) -> Response:
@@ -95,17 +96,22 @@ class DetectionService:
             raise HTTPException(503, "Too many images are waiting. Try again in a moment.", {"Retry-After": "1"})
 
     async def _in_turn(self, request: Request, work: Callable[[], Response]) -> Response:
+        hung_up = asyncio.ensure_future(request.receive())  # after the body, that is all that can come
+
+        def if_still_wanted() -> Response:
+            if hung_up.done():  # Frigate gives up after 0.1 s
+                raise ClientDisconnect
+            return work()
+
         self._waiting += 1
-        if self._waiting == self._threads:  # from now on, a core for each image gets most done
+        if self._waiting == self._threads + 1:  # from now on, a core for each image gets most done
             self._long_job.enter_context(self._detector.runner.job(images=1000))
         try:
-            async with self._turns:
-                if self._waiting > 1 and await request.is_disconnected():  # Frigate gives up after 0.1 s
-                    raise ClientDisconnect
-                return await asyncio.to_thread(work)
+            return await asyncio.get_running_loop().run_in_executor(self._workers, if_still_wanted)
         finally:
+            hung_up.cancel()
             self._waiting -= 1
-            if self._waiting < self._threads:
+            if self._waiting <= self._threads:
                 self._long_job.close()
 
     def _find(self, image: bytes, options: dict[str, str]) -> Detections:
@@ -115,7 +121,8 @@ class DetectionService:
             detector.classes = class_numbers(options["classes"], detector.names)
         threshold = number(options, "threshold" if "threshold" in options else "min_confidence", float)
         _require_plain_image(image)
-        return shown(detector(image, threshold))[: number(options, "limit", int)]
+        found, limit = shown(detector(image, threshold)), number(options, "limit", int)
+        return found if limit is None else found[:limit]
 
 
 def number(options: Mapping[str, str], name: str, kind: type[Number]) -> Number | None:
@@ -140,5 +147,5 @@ def _require_plain_image(data: bytes) -> None:
 
 
 def _corners(found: Detections) -> list[dict[str, int]]:
-    boxes = found.clip().xyxy.round().astype(int).tolist()
+    boxes = found.xyxy.clip(0, (found.image_size or ()) * 2).round().astype(int).tolist()
     return [dict(zip(("x_min", "y_min", "x_max", "y_max"), box, strict=True)) for box in boxes]

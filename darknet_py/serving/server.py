@@ -54,6 +54,7 @@ def serving(what: str, listener: socket.socket, routes: list[Route], patience: i
     options |= {"log_config": None, "log_level": "critical"}  # what a client sent may hold the key
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
     options |= {"headers": list(_HEADERS.items()), "timeout_graceful_shutdown": patience, "ws": "none"}
+    options |= {"proxy_headers": False}  # nothing here asks who the client is
     server = uvicorn.Server(uvicorn.Config(Starlette(routes=routes, exception_handlers=handlers), **options))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     host, port = listener.getsockname()[:2]
