@@ -15,7 +15,7 @@ from .layers.heads import Detection, Head, Region
 from .layers.softmax import Cost, Criterion, Softmax
 from .net import Net, Training
 from .sections import spec_for
-from .syntax import Option, Section, read_sections, warn_of
+from .syntax import Section, read_sections, warn_of
 from .tree import Tree
 from .values import MAX_INT
 
@@ -105,8 +105,13 @@ class Graph:
 
     def with_net_keys(self, **values: int) -> "Graph":
         """The graph that the cfg would give with these values in [net]."""
-        sections = [self.net.section, *(layer.section for layer in self.layers)]
-        rebuilt = _build(_with_net_keys(sections, **values), self.dialect)
+        return self.with_keys(self.net, **values)
+
+    def with_keys(self, changed: Net | Layer, **values: float) -> "Graph":
+        """The same for any one section."""
+        specs = self.net, *self.layers
+        sections = [each.section.with_keys(**values) if each is changed else each.section for each in specs]
+        rebuilt = _build(sections, self.dialect)
         return replace(self, net=rebuilt.net, layers=rebuilt.layers)
 
     @property
@@ -137,7 +142,7 @@ def read_graph(
     sections = cfg if isinstance(cfg, list) else read_sections(cfg)
     _check_vocabulary(sections)
     if size:
-        sections = _with_net_keys(sections, width=size[0], height=size[1])
+        sections = [sections[0].with_keys(width=size[0], height=size[1]), *sections[1:]]
     try:
         graph = _build(sections, PJREDDIE)  # a first reading, since the choice of dialect needs the layers
     except SizeError as error:
@@ -194,12 +199,6 @@ def place_layer(layer: Layer, shapes: dict[int, Shape], floats_before: int) -> N
         )
 
 
-def _with_net_keys(sections: list[Section], **values: int) -> list[Section]:
-    net = sections[0]
-    options = {name: Option(str(value), net.line, False) for name, value in values.items()}
-    return [replace(net, options=net.options | options), *sections[1:]]
-
-
 def size_advice(sections: list[Section]) -> str:
     """A sentence that names the nearest input sizes with which the layers fit together."""
     net = Net.read(sections[0], PJREDDIE)
@@ -209,7 +208,7 @@ def size_advice(sections: list[Section]) -> str:
         fitting = []
         for width, height in dict.fromkeys((below, above)):
             with suppress(DarknetError):
-                _build(_with_net_keys(sections, width=width, height=height), PJREDDIE)
+                _build([sections[0].with_keys(width=width, height=height), *sections[1:]], PJREDDIE)
                 fitting.append(f"{width}x{height}")
         if fitting:
             return f"Change the input's width and height from {net.width}x{net.height} to {' or '.join(fitting)}."

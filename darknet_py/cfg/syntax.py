@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,6 +32,10 @@ class Section:
     def place(self, key: str | None = None) -> str:
         """`file:line` of a key, or of the section if it does not set the key."""
         return f"{self.path}:{self.options[key].line if key in self.options else self.line}"
+
+    def with_keys(self, **values: object) -> "Section":
+        options = {name: Option(str(value), self.line, False) for name, value in values.items()}
+        return replace(self, options=self.options | options)
 
     def add(self, code: str, line: int, commented: bool = False) -> list[str]:
         """Take a line without its comment, and return any warning about it."""

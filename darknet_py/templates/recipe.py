@@ -18,7 +18,7 @@ _USUAL_PHOTOS = 300  # for a project that has none yet
 _LEAST_EPOCHS, _LEAST_IMAGES_PER_CLASS = 10, 500
 _BATCHES, _MOST_ITERATIONS = (8, 16, 32, 64), 5000
 _LEAST_RATE, _MOST_RATE = 0.0005, 0.002
-_MOST_JITTER = 0.1
+_MOST_JITTER, _MOST_RESIZE = 0.1, 1.1  # training/budget.py raises both for a longer run
 _FEW_CLASSES, _ANCHOR_FIT = 5, 0.3
 _PHOTOS_TO_THAW = 3000
 
@@ -53,8 +53,9 @@ def schedule_keys(graph: Graph, iterations: int, batch: int, classes: int) -> di
 def mild_augmentation(graph: Graph) -> Iterator[Edit]:
     """A short run cannot learn each object at every size and proportion, and does better if it does not try."""
     for head in graph.heads:
-        yield Edit(head, "jitter", min(cast(HeadTrainOptions, head.train_options).jitter, _MOST_JITTER))
-        yield Edit(head, "resize", None)
+        options = cast(HeadTrainOptions, head.train_options)
+        yield Edit(head, "jitter", min(options.jitter, _MOST_JITTER))
+        yield Edit(head, "resize", min(options.resize, _MOST_RESIZE) if options.resize > 1 else None)
         yield Edit(head, "random", None)
 
 

@@ -4,11 +4,12 @@ import statistics
 import time
 import warnings
 from contextlib import closing
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..cfg.graph import Graph
+from ..cfg.layers.heads import HeadTrainOptions
 from ..cfg.values import MAX_INT
 from .distributed import ProcessGroup
 from .schedule import learning_rate
@@ -17,6 +18,7 @@ from .validation import Validation
 
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.02, 20  # of the budget, and in seconds
 _SHARE_FOR_ITERATIONS = 0.96  # the rest is for checkpoints and charts
+_FULL_JITTER, _FULL_RESIZE = 0.3, 1.5  # as in the official yolov4-tiny
 
 
 def stretched(graph: Graph, iterations: int) -> Graph:
@@ -42,7 +44,19 @@ def stretched(graph: Graph, iterations: int) -> Graph:
         drops = [(round(step * factor), scale) for step, scale in early if step * factor < 0.8 * iterations]
         steps, scales = zip(*drops, (iterations * 8 // 10, 0.1), (iterations * 9 // 10, 0.1), strict=True)
         keys |= {"policy": "steps", "steps": ",".join(map(str, steps)), "scales": ",".join(map(str, scales))}
-    return graph.with_net_keys(**keys)
+    graph = graph.with_net_keys(**keys)
+    return _augmenting_more(graph, factor) if graph.heads and factor > 1 else graph
+
+
+def _augmenting_more(graph: Graph, factor: float) -> Graph:
+    """Or a longer run would learn its photos by heart, and score less than the short one. What is off stays off."""
+    head, keys = graph.heads[-1], {}
+    options = cast(HeadTrainOptions, head.train_options)
+    if 0 < options.jitter < _FULL_JITTER:
+        keys["jitter"] = min(options.jitter * factor, _FULL_JITTER)
+    if 1 < options.resize < _FULL_RESIZE:
+        keys["resize"] = min(1 + (options.resize - 1) * factor, _FULL_RESIZE)
+    return graph.with_keys(head, **keys)
 
 
 def _rates(graph: Graph) -> np.ndarray:

@@ -93,7 +93,10 @@ class Session:
         budget = self._budget(graph)
         self._start = replace(self._start, budget=budget)
         self._start.require_work(budget.iterations if budget else graph.training.last_iteration)
-        graph = stretched(graph, budget.iterations) if budget else graph
+        as_written, graph = graph, stretched(graph, budget.iterations) if budget else graph
+        if graph.heads and graph.heads[-1].train_options != as_written.heads[-1].train_options:
+            more = "jitter={jitter:.2g}, resize={resize:.3g}".format(**graph.heads[-1].train_options.settings())
+            self._note(f"The run is longer than the cfg's, so it augments more: {more}")
         self._options, self._trainer = graph.training, self._make_trainer(graph, self._start.weights)
         if self._start.state:
             self._trainer.optimizer.restore(self._start.state.optimizer)

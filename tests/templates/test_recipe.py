@@ -22,7 +22,8 @@ def test_fine_tuning_passes_check_and_keeps_the_dialect(template, frozen, cli):
     assert graph.dialect == read_graph(ROOT / f"cfgs/{template}.cfg").dialect
     assert [layer.index for layer in graph.layers if layer.train_options.stopbackward] == [frozen]
     assert (graph.training.adam, graph.training.decay, graph.heads[-1].train_options.random) == (True, 0, 0)
-    assert {(head.train_options.jitter, head.train_options.resize) for head in graph.heads} == {(0.1, 1)}
+    resize = 1.1 if template == "yolov4-tiny" else 1  # only that template has the key
+    assert {(head.train_options.jitter, head.train_options.resize) for head in graph.heads} == {(0.1, resize)}
     assert cli("check", "a.cfg")[1].endswith("0 errors, 0 warnings\n")
 
 

@@ -60,6 +60,30 @@ def test_an_official_cfg_keeps_a_warm_up():
     assert (options.burn_in, options.steps) == (50, (400, 450))
 
 
+@pytest.mark.parametrize(
+    "written, iterations, used",
+    [
+        ((0.1, 1.1), 500, (0.1, 1.1)),
+        ((0.1, 1.1), 1000, (0.1, 1.1)),
+        ((0.1, 1.1), 2000, (0.2, 1.2)),
+        ((0.1, 1.1), 9000, (0.3, 1.5)),
+        ((0, 1), 9000, (0, 1)),
+        ((0.4, 2), 9000, (0.4, 2)),
+        ((0.3, 0.8), 9000, (0.3, 0.8)),
+    ],
+)
+def test_only_a_longer_run_augments_more(written, iterations, used):
+    graph = read_graph(ROOT / "cfgs/yolov4-tiny.cfg").with_net_keys(max_batches=1000)
+    graph = graph.with_keys(graph.heads[-1], jitter=written[0], resize=written[1])
+    options = budget.stretched(graph, iterations).heads[-1].train_options
+    assert (options.jitter, options.resize) == pytest.approx(used)
+
+
+def test_a_run_says_when_it_augments_more(train):
+    assert "augments more" not in train("--epochs", 1, max_batches=2)
+    assert "augments more: jitter=0.3, resize=1\n" in train("--epochs", 4, max_batches=2)
+
+
 def test_epochs(train):
     log = train("--epochs", 20, "-map", **LONG)
     history = np.genfromtxt("backup/net_history.csv", delimiter=",", names=True)
