@@ -133,7 +133,7 @@ class _Reader:
             except DarknetError as error:
                 self._findings.error(error)
                 self._doubt(IMAGE)
-                section = replace(section, options=section.options | {key: Option(usual, section.line, False)})
+                section = section.with_keys(**{key: usual})
         return self._spec(Net, section)
 
     def _layer(self, section: Section, index: int) -> Layer:

@@ -147,5 +147,5 @@ def _require_plain_image(data: bytes) -> None:
 
 
 def _corners(found: Detections) -> list[dict[str, int]]:
-    boxes = found.xyxy.clip(0, (found.image_size or ()) * 2).round().astype(int).tolist()
+    boxes = found.clip().xyxy.round().astype(int).tolist()
     return [dict(zip(("x_min", "y_min", "x_max", "y_max"), box, strict=True)) for box in boxes]
