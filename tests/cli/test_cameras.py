@@ -16,6 +16,7 @@ import pytest
 from darknet_py import DarknetError, Detector, detect_video
 from darknet_py.cli import detect
 from darknet_py.inference.video import Video, watch
+from darknet_py.io.outputs import Outputs, Target
 from darknet_py.io.video import feeds
 from darknet_py.io.video.sources import Source, distinctly_named
 
@@ -75,18 +76,30 @@ def test_a_camera_that_hangs_up_is_tried_at_growing_intervals(model, cli, until)
     assert len(played("desk.mp4")) == len(seen) and played("desk.mp4")[-1][0] > 0.6
 
 
-def test_a_recordings_sound_goes_on_after_a_reconnection(model, tmp_path):
+def test_a_recordings_sound_goes_on_after_a_reconnection_and_ends_with_its_last_frame(model, tmp_path):
     stream = make_video(tmp_path / "a.ts", range(0, 1000, 40), sound="aac").read_bytes()
+    longer = make_video(tmp_path / "b.ts", range(0, 12_000, 40), sound="aac").read_bytes()
+    visits, may_return, over = itertools.count(), threading.Event(), threading.Event()
 
     def respond(request):
+        is_recorded = next(visits) < 2
+        assert is_recorded or may_return.wait(60)
         request.send_response(200)
         request.end_headers()
-        request.wfile.write(stream)
+        request.wfile.write(stream if is_recorded else longer)
+        assert is_recorded or over.wait(60)
 
     with serving(respond) as host:
-        frames = detect_video(Detector(*model), f"http://{host}/", live=True, reconnect=True, save=tmp_path / "out.mp4")
-        with closing(frames):
-            last = next(frame for frame, _ in frames if frame.number > 70)
+        target = Target(tmp_path / "out.mp4", Outputs([]))
+        video = Video(Source.of(f"http://{host}/"), save=target, live=True, reconnects=True)
+        with closing(watch(Detector(*model), [video])) as records:
+            last = next(record.frame for _, record in records if record.frame.number == 50)
+            may_return.set()
+            deadline = time.monotonic() + 30
+            while video.reader.frames_read < 125 and time.monotonic() < deadline:
+                time.sleep(0.01)
+            assert video.reader.frames_read >= 125
+        over.set()
     with av.open(str(tmp_path / "out.mp4")) as saved:
         assert [frame.time for frame in saved.decode(audio=0)][-1] == pytest.approx(last.time, abs=0.3)
 

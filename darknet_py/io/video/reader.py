@@ -113,7 +113,7 @@ class Reader:
         self.stated_frames = self._stream.frames or None
         self.is_endless = self.is_live and (source.kind == "file" or not self._container.duration)
         self.frames_read = 0
-        self.last_number: int | None = None  # known at the end
+        self.last_number: int | None = None  # of a recording, once its end is reached
         self.has_sound, self.audio = self._audio is not None, self._audio and _detached(self._audio)
         self.sound: deque[av.Packet[Any]] = deque()  # on the frames' clock, for the writer to take
         start = self._container.start_time
@@ -169,7 +169,7 @@ class Reader:
                 yield make_frame
         except av.FFmpegError as error:
             raise explained(self.source, error, self.frames_read) from None
-        self.last_number = number
+        self.last_number = None if self.is_live else number
         if not self.frames_read:
             raise DarknetError(f"{self.source.name}: holds no frame that can be decoded. Check that it plays.")
         if not self.is_live and (self._is_damaged or self._end < self._stated_seconds() - _LENGTH_SLACK):
