@@ -13,7 +13,7 @@ from pathlib import Path
 import av
 import pytest
 
-from darknet_py import DarknetError, Detector, detect_video
+from darknet_py import DarknetError, Detector
 from darknet_py.cli import detect
 from darknet_py.inference.video import Video, watch
 from darknet_py.io.outputs import Outputs, Target
