@@ -4,13 +4,18 @@ A channel's importance is how much the loss would suffer without it. Imagine it 
 The loss's slope along that gate is the sum of weight times gradient over all the weights that read the channel. Its
 square, summed over many minibatches, estimates the harm of closing the gate (Molchanov et al., "Importance Estimation
 for Neural Network Pruning", 2019).
+
+A detector's loss is mostly its commonest class's, so by the loss alone a rare class would lose its channels. Half of
+the importance therefore comes from the loss that each class's boxes add, in an equal share for every class.
 """
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ..cfg.graph import Graph
@@ -24,15 +29,44 @@ from .cutting import Kept, by_channel
 _NARROW_STEP, _WIDE_STEP = 8, 16
 _WIDEST_NARROW = 32
 
+Minibatch = tuple[Tensor, Tensor]  # images and truths
 
-def measure_importance(network: Network, coupling: Coupling, minibatches: Iterable[tuple[Tensor, Tensor]]) -> Doubles:
+
+def measure_importance(network: Network, coupling: Coupling, minibatches: Sequence[Minibatch]) -> Doubles:
     """For each of the coupling's numbers. A channel that is always zero, or that nothing reads, gets 0."""
     network = copy.deepcopy(network).train()  # a copy, as training passes move the rolling statistics
-    loss, importance = DarknetLoss(network), np.zeros(coupling.count)
-    readers = [layer for layer in network.layers if mixes_channels(layer.spec) and layer.spec.arrays]
+    loss = DarknetLoss(network)
+
+    def loss_from_boxes_of(label: int, images: Tensor, truths: Tensor) -> Any:
+        boxes = [rows[rows[:, 0] == label] for rows in truths]
+        return loss(images, boxes) - loss(images, torch.zeros_like(truths))
+
+    importance = _shares_of_harm(network, coupling, (loss(*each) for each in minibatches))
+    by_class = _dealt_to_classes(minibatches) if network.graph.heads and network.graph.classes > 1 else {}
+    for label, own in by_class.items():
+        losses = (loss_from_boxes_of(label, *each) for each in own)
+        importance += _shares_of_harm(network, coupling, losses) / len(by_class)
+    return importance
+
+
+def _dealt_to_classes(minibatches: Sequence[Minibatch]) -> dict[int, list[Minibatch]]:
+    """Each goes to that one of its classes which has fewest so far. So the work does not grow with the classes."""
+    dealt: dict[int, list[Minibatch]] = {}
     for images, truths in minibatches:
+        counts = Counter(truths[truths[..., 3] > 0][:, 0].int().tolist())  # rows of zeros are padding
+        if counts:
+            label = min(counts, key=lambda each: (len(dealt.get(each, ())), counts[each]))
+            dealt.setdefault(label, []).append((images, truths))
+    return dealt
+
+
+def _shares_of_harm(network: Network, coupling: Coupling, losses: Iterable[Tensor]) -> Doubles:
+    """From the network's loss on each minibatch. The shares add up to 1."""
+    harm = np.zeros(coupling.count)
+    readers = [layer for layer in network.layers if mixes_channels(layer.spec) and layer.spec.arrays]
+    for loss in losses:
         network.zero_grad()
-        loss(images, truths).backward()
+        loss.backward()
         slopes = np.zeros(coupling.count)
         for layer in (each for each in readers if each.weight.grad is not None):
             spec = layer.spec
@@ -40,8 +74,8 @@ def measure_importance(network: Network, coupling: Coupling, minibatches: Iterab
             products = products.movedim((output_axis, input_axis), (0, 1)).flatten(2)  # (outputs, inputs, the rest)
             by_input = products.unflatten(0, (groups_of(spec), -1)).sum((1, 3))  # (groups, inputs of one group)
             np.add.at(slopes, coupling.numbers[spec.sources[0]], by_input.flatten().cpu().numpy())
-        importance += slopes**2
-    return importance
+        harm += slopes**2
+    return harm / (harm.sum() or 1)
 
 
 class _Family(NamedTuple):

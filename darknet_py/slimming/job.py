@@ -136,7 +136,6 @@ def _classes(graph: Graph) -> int:
 def fine_tuning_edits(graph: Graph) -> Iterator[Edit]:
     """For the working copy of the cfg. The user's new cfg keeps these keys."""
     yield from recipe.mild_augmentation(graph)
-    yield from (Edit(head, "resize", None) for head in graph.heads)
     yield Edit(graph.net, "ema_alpha", None)  # its timing is made for a long run
     yield from (Edit(layer, key, None) for layer in graph.layers for key in (*_FREEZING_KEYS, *_RESETTING_KEYS))
 

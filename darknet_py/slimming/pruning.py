@@ -4,7 +4,6 @@ import copy
 from pathlib import Path
 
 import torch
-from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler
 
 from ..cfg.graph import read_graph
@@ -13,7 +12,7 @@ from ..nn.network import Network
 from ..templates.editing import edited
 from ..training.dataset import TrainingSet
 from ..utils.files import writing
-from .choosing import choose_channels, measure_importance
+from .choosing import Minibatch, choose_channels, measure_importance
 from .coupling import Coupling
 from .cutting import Kept, cut_weights, width_edits
 from .refitting import refit_readers
@@ -74,7 +73,7 @@ def remove_channels(network: Network, kept: Kept, cfg: Path) -> Network:
     return Network(slimmer, cut_weights(graph, network.weights(), kept, slimmer)).to(_device_of(network))
 
 
-def _draw_minibatches(training_set: TrainingSet, network: Network) -> list[tuple[Tensor, Tensor]]:
+def _draw_minibatches(training_set: TrainingSet, network: Network) -> list[Minibatch]:
     sampler = RandomSampler(training_set, num_samples=_MINIBATCHES * _MINIBATCH)
     device = _device_of(network)
     return [

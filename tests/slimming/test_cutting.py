@@ -147,6 +147,20 @@ def test_the_dead_channels_are_the_ones_chosen(tmp_path):
     assert largest_change(network, remove_channels(network, kept, tmp_path / "slim.cfg")) <= 1e-5
 
 
+def test_a_rare_classs_channel_counts_beside_a_common_ones(tmp_path):
+    network = seeded_network(graph := read_graph(write_cfg(tmp_path, net(16, 16) + conv(2) + HEAD)))
+    first, last = network.layers[:2]
+    with torch.no_grad():
+        first.weight[:], first.bias[:], last.weight[:], last.bias[:] = 0, 1, 0, 0
+        for label in (0, 1):  # only this channel speaks for this class
+            last.weight[5 + label :: 7, label], last.bias[5 + label :: 7] = 1, -8
+    truths = torch.tensor([[[index == 0, (index + 0.5) / 16, 0.5, 0.3, 0.3] for index in range(16)]] * 2)
+    coupling = Coupling(graph)
+    importance = measure_importance(network, coupling, [(torch.rand(2, 3, 16, 16), truths)] * 2)
+    common, rare = importance[coupling.numbers[0]]
+    assert 0.3 < rare / common < 0.4  # a quarter against three; by the loss alone, it would be 1 against 15²
+
+
 @pytest.mark.parametrize(
     "reader", [conv(8, 3, pad=0, batch_normalize=1), conv(8, 1, groups=2), section("connected", output=8)]
 )
