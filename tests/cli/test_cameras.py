@@ -13,7 +13,7 @@ from pathlib import Path
 import av
 import pytest
 
-from darknet_py import DarknetError, Detector
+from darknet_py import DarknetError, Detector, detect_video
 from darknet_py.cli import detect
 from darknet_py.inference.video import Video, watch
 from darknet_py.io.outputs import Outputs, Target
@@ -74,6 +74,20 @@ def test_a_camera_that_hangs_up_is_tried_at_growing_intervals(model, cli, until)
         assert all(a[key] < b[key] for a, b in itertools.pairwise(seen))
     assert abs(datetime.fromisoformat(seen[-1]["timestamp"]).timestamp() - time.time()) < 120
     assert len(played("desk.mp4")) == len(seen) and played("desk.mp4")[-1][0] > 0.6
+
+
+def test_detect_video_reconnects_when_asked(model, tmp_path):
+    stream = make_video(tmp_path / "a.ts", range(0, 1000, 40)).read_bytes()
+
+    def respond(request):
+        request.send_response(200)
+        request.end_headers()
+        request.wfile.write(stream)
+
+    with serving(respond) as host:
+        frames = detect_video(Detector(*model), f"http://{host}/", live=True, reconnect=True)
+        with closing(frames):
+            assert any(frame.number > 70 for frame, _ in frames)  # a connection has 25
 
 
 def test_a_recordings_sound_goes_on_after_a_reconnection_and_ends_with_its_last_frame(model, tmp_path):
